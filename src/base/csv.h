@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace unidle {
+
+// Splits one CSV record into trimmed cells, undoing quotes. Returns false while a quote is still open,
+// which means that the record goes on in the next line.
+bool SplitCsv(std::string_view record, char delimiter, std::vector<std::string>& cells);
+
+}  // namespace unidle

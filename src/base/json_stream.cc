@@ -1,0 +1,179 @@
+#include "base/json_stream.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <string>
+
+#include "base/input_limits.h"
+
+namespace unidle {
+namespace {
+
+class Splitter {
+ public:
+  Splitter(Input& input, Words lists, const std::function<Status(const JsonPiece&)>& visit)
+      : input_(input), lists_(lists), visit_(visit) {}
+
+  Status Run() {
+    for (std::string_view block = input_.NextBlock(); !block.empty(); block = input_.NextBlock()) {
+      while (!block.empty()) {
+        block.remove_prefix(TakePlainRun(block));
+        if (!block.empty()) {
+          UNIDLE_TRY(Take(block[0]));
+          block.remove_prefix(1);
+        }
+      }
+      if (item_.size() + outer_.size() > limits::kDocumentBytes) {
+        return Fail("one record is over the limit of 256 MiB");
+      }
+    }
+    UNIDLE_TRY(input_.status());
+    if (depth_ > 0 && whole_lines_ > 0 && list_depth_ == 0) {
+      return EndOuter();  // The cut last line of JSON Lines.
+    }
+    return depth_ == 0 ? Status() : Fail("the JSON is cut short");
+  }
+
+ private:
+  [[nodiscard]] Status Fail(std::string_view cause) const { return InputError(input_.At(line_, cause)); }
+  [[nodiscard]] bool InItem() const { return list_depth_ > 0 && depth_ > list_depth_; }
+
+  // Copies, in one go, the bytes inside an item that cannot change the state.
+  std::size_t TakePlainRun(std::string_view block) {
+    if (!InItem() || escaped_) {
+      return 0;
+    }
+    std::size_t length = 0;
+    for (; length < block.size(); ++length) {
+      const char c = block[length];
+      if (c == '"' || c == '\\' || c == '\n' || c == '{' || c == '}' || c == '[' || c == ']') {
+        break;
+      }
+    }
+    item_ += block.substr(0, length);
+    return length;
+  }
+
+  Status Take(char c) {
+    const bool line_start = std::exchange(after_break_, c == '\n');
+    line_ += c == '\n' ? 1 : 0;
+    // In JSON Lines a damaged row ends with its line, and must not swallow the rows after it.
+    if (depth_ > 0 && list_depth_ == 0 && line_start && c == '{' && line_ == outer_line_ + 1 &&
+        !outer_.ends_with("[\n")) {
+      UNIDLE_TRY(EndOuter());
+    }
+    if (in_string_) {
+      (InItem() ? item_ : outer_) += c;
+      in_string_ = escaped_ || c != '"';
+      escaped_ = !escaped_ && c == '\\';
+      return {};
+    }
+    if (depth_ == 0 && c != '{' && c != '[') {
+      return TakeBetweenValues(c);
+    }
+    if (c == '{' || c == '[') {
+      return Open(c);
+    }
+    if (c == '}' || c == ']') {
+      return Close(c);
+    }
+    if (list_depth_ > 0 && depth_ == list_depth_) {
+      return IsSpace(c) || c == ',' ? Status() : Fail("expected an object in this list");
+    }
+    in_string_ = c == '"';
+    if (in_string_ && !InItem()) {
+      key_begin_ = outer_.size() + 1;
+    }
+    (InItem() ? item_ : outer_) += c;
+    return {};
+  }
+
+  // Stray text between top-level values is handed on as a piece, so that the caller counts it as unreadable.
+  Status TakeBetweenValues(char c) {
+    if (c == '\n' && !outer_.empty()) {
+      return EndOuter();
+    }
+    if (outer_.empty() && (IsSpace(c) || c == ',')) {
+      return {};
+    }
+    if (outer_.empty()) {
+      outer_line_ = line_;
+    }
+    outer_ += c;
+    return {};
+  }
+
+  Status Open(char c) {
+    if (depth_ == 0 && outer_.empty()) {
+      outer_line_ = line_;
+    }
+    if (c == '{' && list_depth_ == 0 && depth_ > 0 && depth_ <= 3 && Trim(outer_).ends_with('[')) {
+      const std::string_view key = Cut(std::string_view(outer_).substr(std::min(key_begin_, outer_.size())), '"').first;
+      if (depth_ == 1 || IsOneOf(key, lists_)) {
+        list_depth_ = depth_;
+        list_ = depth_ == 1 ? "" : key;
+      }
+    }
+    if (list_depth_ > 0 && depth_ == list_depth_) {
+      item_line_ = line_;
+    }
+    if (++depth_ > limits::kNesting) {
+      return Fail(fmt::format("nested deeper than the limit of {}", limits::kNesting));
+    }
+    (InItem() ? item_ : outer_) += c;
+    return {};
+  }
+
+  Status Close(char c) {
+    const bool in_item = InItem();
+    (in_item ? item_ : outer_) += c;
+    --depth_;
+    if (in_item && !InItem()) {
+      const Status visited = visit_({list_, item_, item_line_});
+      item_.clear();
+      return visited;
+    }
+    if (depth_ < list_depth_) {
+      list_depth_ = 0;
+    }
+    if (depth_ > 0) {
+      return {};
+    }
+    whole_lines_ += line_ == outer_line_ ? 1 : 0;
+    return EndOuter();
+  }
+
+  Status EndOuter() {
+    const Status visited = visit_({{}, outer_, outer_line_});
+    outer_.clear();
+    depth_ = 0;
+    in_string_ = escaped_ = false;
+    return visited;
+  }
+
+  Input& input_;
+  Words lists_;
+  const std::function<Status(const JsonPiece&)>& visit_;
+  std::string outer_;  // The top-level value so far, less its lists' items.
+  std::string item_;
+  std::string list_;
+  std::size_t key_begin_ = 0;
+  std::int64_t line_ = 1;
+  std::int64_t outer_line_ = 1;
+  std::int64_t item_line_ = 1;
+  std::int64_t whole_lines_ = 0;
+  int depth_ = 0;
+  int list_depth_ = 0;  // 0 outside a list.
+  bool in_string_ = false;
+  bool escaped_ = false;
+  bool after_break_ = false;
+};
+
+}  // namespace
+
+Status SplitJson(Input& input, Words lists, const std::function<Status(const JsonPiece&)>& visit) {
+  return Splitter(input, lists, visit).Run();
+}
+
+}  // namespace unidle

@@ -1,0 +1,112 @@
+#include "base/subprocess.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <optional>
+#include <system_error>
+#include <thread>
+
+#include "base/input_limits.h"
+#include "base/text.h"
+
+namespace unidle {
+namespace {
+
+std::vector<std::string> EnvironmentFor(const Command& command) {
+  std::vector<std::string> dropped = command.drop_prefixes;
+  for (const std::string& entry : command.environment) {
+    dropped.push_back(std::string(Cut(entry, '=').first) + "=");
+  }
+  std::vector<std::string> entries = command.environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (std::ranges::none_of(dropped, [&](const std::string& prefix) { return text.starts_with(prefix); })) {
+      entries.emplace_back(text);
+    }
+  }
+  return entries;
+}
+
+std::vector<char*> Pointers(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& text : strings) {
+    pointers.push_back(text.data());
+  }
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+// The wait status, or nothing if the child had to be killed.
+std::optional<int> Await(pid_t child, Duration timeout) {
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
+  int status = 0;
+  while (waitpid(child, &status, WNOHANG) == 0) {
+    if (std::chrono::steady_clock::now() > deadline) {
+      kill(child, SIGKILL);
+      waitpid(child, &status, 0);
+      return std::nullopt;
+    }
+    std::this_thread::sleep_for(Duration{5});
+  }
+  return status;
+}
+
+Result<std::string> Tail(const File& file, std::uint64_t bytes) {
+  std::string text(std::min(bytes, file.Size()), '\0');
+  UNIDLE_TRY(file.ReadAt(file.Size() - text.size(), text));
+  return text;
+}
+
+}  // namespace
+
+Result<File> Capture(const Command& command) {
+  File output = UNIDLE_TRY(File::Temporary());
+  const File errors = UNIDLE_TRY(File::Temporary());
+  std::vector<std::string> arguments = command.arguments;
+  std::vector<std::string> environment = EnvironmentFor(command);
+  const std::string& name = command.arguments.front();
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
+  pid_t child = 0;
+  const int code =
+      posix_spawnp(&child, name.c_str(), &actions, nullptr, Pointers(arguments).data(), Pointers(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
+  if (code != 0) {
+    return ExternalError(fmt::format("cannot run {}: {}", name,
+                                     code == ENOENT ? "it is not on PATH" : std::generic_category().message(code)));
+  }
+
+  const std::optional<int> status = Await(child, command.timeout);
+  if (!status) {
+    return ExternalError(fmt::format("{} gave no answer in {}", name, FormatDuration(command.timeout)));
+  }
+  if (*status != 0) {
+    std::string said(Trim(Tail(errors, 400).value_or("")));
+    std::ranges::replace(said, '\n', ' ');
+    return ExternalError(fmt::format("{} failed: {}", name, said.empty() ? "it gave no reason" : said));
+  }
+  output.Rewind();
+  return output;
+}
+
+Result<std::string> CaptureText(const Command& command) {
+  const File output = UNIDLE_TRY(Capture(command));
+  if (output.Size() > limits::kMarkupBytes) {
+    return ExternalError(command.arguments.front() + " printed over 16 MiB");
+  }
+  return Tail(output, limits::kMarkupBytes);
+}
+
+}  // namespace unidle

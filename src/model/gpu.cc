@@ -1,0 +1,128 @@
+#include "model/gpu.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+
+namespace unidle {
+namespace {
+
+constexpr double kGib = 1024;
+
+// Memory and power are the makers' figures. Prices are round assumptions near on-demand rental rates.
+// A name that holds another comes first.
+constexpr auto kSpecs = std::to_array<GpuSpec>({
+    {"gb200", 186 * kGib, 1200, 7.0}, {"b300", 270 * kGib, 1100, 6.5},  {"b200", 180 * kGib, 1000, 5.5},
+    {"gh200", 96 * kGib, 700, 3.5},   {"h200", 141 * kGib, 600, 3.5},   {"h100", 80 * kGib, 350, 3.0},
+    {"h800", 80 * kGib, 350, 2.5},    {"a100", 40 * kGib, 250, 1.8},    {"a800", 40 * kGib, 240, 1.6},
+    {"l40s", 48 * kGib, 350, 1.4},    {"l40", 48 * kGib, 300, 1.1},     {"l4", 24 * kGib, 72, 0.7},
+    {"a40", 48 * kGib, 300, 0.9},     {"a30", 24 * kGib, 165, 0.8},     {"a16", 16 * kGib, 62, 0.4},
+    {"a10g", 24 * kGib, 150, 0.9},    {"a10", 24 * kGib, 150, 0.9},     {"a6000", 48 * kGib, 300, 0.8},
+    {"v100s", 32 * kGib, 250, 0.8},   {"v100", 16 * kGib, 250, 0.8},    {"p100", 12 * kGib, 250, 0.5},
+    {"t4", 16 * kGib, 70, 0.4},       {"rtx8000", 48 * kGib, 260, 0.6}, {"4090", 24 * kGib, 450, 0.5},
+    {"3090", 24 * kGib, 350, 0.3},    {"2080", 8 * kGib, 215, 0.2},     {"mi300x", 192 * kGib, 750, 3.0},
+    {"mi250x", 128 * kGib, 500, 1.6}, {"mi250", 128 * kGib, 500, 1.6},  {"mi210", 64 * kGib, 300, 1.0},
+});
+
+bool IsWordCharacter(char c) { return IsLetter(c) || IsDigit(c); }
+
+}  // namespace
+
+bool NamesModel(std::string_view wanted, std::string_view model) {
+  const std::string word = Squash(wanted);
+  for (std::size_t begin = 0; begin < model.size() && !word.empty(); ++begin) {
+    const bool digits_after_letters = begin > 0 && IsDigit(word[0]) && IsLetter(model[begin - 1]) && word.size() > 3;
+    if (begin > 0 && IsWordCharacter(model[begin - 1]) && !digits_after_letters) {
+      continue;
+    }
+    std::size_t matched = 0;
+    std::size_t at = begin;
+    for (; at < model.size() && matched < word.size(); ++at) {
+      if (ToLower(model[at]) == word[matched]) {
+        ++matched;
+      } else if (IsWordCharacter(model[at]) || matched == 0) {
+        break;
+      }
+    }
+    if (matched == word.size() && (at == model.size() || !IsDigit(model[at]))) {
+      return true;
+    }
+  }
+  return false;
+}
+
+const GpuSpec* FindGpuSpec(std::string_view model) {
+  const auto* spec = std::ranges::find_if(kSpecs, [&](const GpuSpec& s) { return NamesModel(s.family, model); });
+  return spec == kSpecs.end() ? nullptr : spec;
+}
+
+std::optional<double> RatedPowerW(std::string_view model) {
+  const GpuSpec* spec = FindGpuSpec(model);
+  if (spec == nullptr) {
+    return std::nullopt;
+  }
+  if (ContainsAny(Lower(model), {"sxm", "hbm3"}) || (spec->family == "h200" && !Lower(model).contains("nvl"))) {
+    if (IsOneOf(spec->family, {"h100", "h200", "h800"})) {
+      return 700;
+    }
+    if (IsOneOf(spec->family, {"a100", "a800"})) {
+      return 400;
+    }
+    if (spec->family == "v100") {
+      return 300;
+    }
+  }
+  return spec->power_w;
+}
+
+double MigProfile::Footprint() const {
+  return card_slices == 7 && slices == 3 ? 0.5 : static_cast<double>(slices) / card_slices;
+}
+
+std::optional<MigProfile> FindMigProfile(std::string_view name, std::string_view model) {
+  for (std::size_t g = 1; g + 4 < name.size(); ++g) {
+    if (name[g] != 'g' || name[g - 1] < '1' || name[g - 1] > '7' || (name[g + 1] != '.' && name[g + 1] != '_') ||
+        (g > 1 && IsDigit(name[g - 2]))) {
+      continue;
+    }
+    const std::size_t end = name.find_first_not_of("0123456789", g + 2);
+    if (end == g + 2 || end == std::string_view::npos || !name.substr(end).starts_with("gb")) {
+      continue;
+    }
+    MigProfile profile{.slices = name[g - 1] - '0'};
+    std::string_view card = name.substr(0, g - 1);
+    card = card.substr(0, card.find_last_not_of("-_ .") + 1);
+    if (Lower(card).ends_with("mig")) {
+      card = card.substr(0, card.size() - std::min<std::size_t>(card.size(), 4));
+    }
+    profile.card = card;
+    // Only the A30 has 6 GB to a slice.
+    const bool six_gb_slices =
+        ParseInteger(name.substr(g + 2, end - g - 2)) == profile.slices * 6 && profile.slices != 7;
+    const bool unnamed = FindGpuSpec(card) == nullptr && FindGpuSpec(model) == nullptr;
+    if (NamesModel("a30", card) || NamesModel("a30", model) || (unnamed && six_gb_slices)) {
+      profile.card_slices = 4;
+    }
+    profile.slices = std::min(profile.slices, profile.card_slices);
+    return profile;
+  }
+  return std::nullopt;
+}
+
+std::optional<GpuUnits> VgpuShare(std::string_view model) {
+  const std::size_t dash = model.rfind('-');
+  if (dash == std::string_view::npos || !std::string_view("QCBA").contains(model.back())) {
+    return std::nullopt;
+  }
+  const auto gib = ParseInteger(model.substr(dash + 1, model.size() - dash - 2));
+  const GpuSpec* spec = FindGpuSpec(model);
+  if (!gib || *gib <= 0 || spec == nullptr) {
+    return std::nullopt;
+  }
+  // The 80 GB A100 and the 32 GB V100 carry a D in their vGPU names.
+  const double card_mib = spec->memory_mib * (ContainsAny(model, {"A100D", "V100D"}) ? 2 : 1);
+  return ToUnits(std::min(1.0, static_cast<double>(*gib) * kGib / card_mib));
+}
+
+}  // namespace unidle
