@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "formats/assemble.h"
+#include "ledger/ledger.h"
+#include "model/finding.h"
+
+namespace unidle {
+
+struct AuditOptions {
+  Maybe<Time> from;
+  Maybe<Time> to;
+  PriceList prices;
+  StatedCapacity capacity;
+  std::string user;
+  std::string job;
+  bool anonymize = false;
+};
+
+struct Audited {
+  History history;
+  Ledger ledger;
+};
+
+struct Audit {
+  std::optional<Audited> period;    // In GPU-hours.
+  std::optional<Audited> snapshot;  // In GPUs.
+  std::vector<Finding> findings;    // Of the period where there is one, largest first.
+  Notes notes;
+  std::vector<Source> sources;
+  std::string currency;
+  std::string user;  // The selection, as it may be shown.
+  std::string job;
+  bool synthetic = false;
+
+  // The period, or else the snapshot.
+  [[nodiscard]] const Audited& main() const { return period ? *period : snapshot.value(); }
+  [[nodiscard]] bool is_selection() const { return !user.empty() || !job.empty(); }
+};
+
+// Accounts for everything that was read.
+Result<Audit> RunAudit(Records records, const AuditOptions& options);
+
+}  // namespace unidle

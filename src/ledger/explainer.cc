@@ -1,0 +1,321 @@
+#include "ledger/explainer.h"
+
+#include <algorithm>
+
+namespace unidle {
+namespace {
+
+constexpr std::uint32_t kEnd = UINT32_MAX;
+
+// How many times `need` goes into `have`, up to `most`. The count is small, so subtracting beats dividing.
+std::int64_t TimesInto(Resources have, const Resources& need, std::int64_t most) {
+  std::int64_t times = 0;
+  for (;
+       times < most && have.gpus >= need.gpus && have.millicpus >= need.millicpus && have.memory_mib >= need.memory_mib;
+       ++times) {
+    have = {have.gpus - need.gpus, have.millicpus - need.millicpus, have.memory_mib - need.memory_mib};
+  }
+  return times;
+}
+
+Resources Times(const Resources& need, std::int64_t count) {
+  return {need.gpus * count, need.millicpus * count, need.memory_mib * count};
+}
+
+}  // namespace
+
+void Explained::Add(const Explained& other, double factor) {
+  held_back.Add(other.held_back, factor);
+  stranded += other.stranded * factor;
+  fragmented += other.fragmented * factor;
+  while_blind += other.while_blind * factor;
+}
+
+Explainer::Explainer(const Demand& demand, std::vector<Name> reservations)
+    : demand_(demand), reservations_(std::move(reservations)), quotas_(demand.quota_limits()) {}
+
+std::uint32_t Explainer::AddNode(const FreeState& state) {
+  reserved_nodes_ += state.reservation != 0 ? 1 : 0;
+  auto found = std::ranges::lower_bound(classes_, state, {}, &Class::state);
+  if (found == classes_.end() || found->state != state) {
+    if (spare_accounts_.empty()) {
+      spare_accounts_.push_back(static_cast<std::uint32_t>(accounts_.size()));
+      accounts_.emplace_back();
+    }
+    found = classes_.insert(found, {state, 0, spare_accounts_.back()});
+    accounts_[found->account] = {};
+    spare_accounts_.pop_back();
+  }
+  ++found->nodes;
+  return found->account;
+}
+
+void Explainer::RemoveNode(const FreeState& state) {
+  reserved_nodes_ -= state.reservation != 0 ? 1 : 0;
+  const auto found = std::ranges::lower_bound(classes_, state, {}, &Class::state);
+  if (--found->nodes == 0) {
+    spare_accounts_.push_back(found->account);
+    classes_.erase(found);
+  }
+}
+
+void Explainer::ChangeWaiting(std::uint32_t request, std::int64_t jobs) {
+  auto queue = std::ranges::lower_bound(queues_, request, {}, &Queue::request);
+  if (queue == queues_.end() || queue->request != request) {
+    queue = queues_.insert(queue, {request, 0, 0});
+  }
+  queue->jobs += jobs;
+  if (queue->jobs == 0) {
+    queues_.erase(queue);
+  }
+}
+
+void Explainer::ChangeRunning(const QuotaIds& quotas, GpuUnits gpus, std::int64_t jobs) {
+  for (const std::uint32_t id : quotas) {
+    if (id != kNoQuota) {
+      quotas_[id] = {quotas_[id].gpus_left - gpus, quotas_[id].jobs_left - jobs};
+    }
+  }
+}
+
+void Explainer::Charge(double hours, bool blind, Explained& total) {
+  if (queues_.empty() || classes_.empty()) {
+    return;
+  }
+  hours_ = hours;
+  blind_ = blind;
+  total_ = &total;
+  pieces_.resize(classes_.size());
+  for (std::uint32_t i = 0; i < classes_.size(); ++i) {
+    pieces_[i] = {classes_[i].state.free, classes_[i].nodes, i, i + 1};
+  }
+  pieces_.back().next = kEnd;
+
+  bool any_left = false;
+  for (Queue& queue : queues_) {
+    queue.left = queue.jobs;
+    TryWithinQuota(queue, Rule::kAsPermitted);
+    any_left |= queue.left > 0;
+  }
+  if (any_left) {
+    for (Queue& queue : queues_) {
+      const bool restricted = reserved_nodes_ > 0 || !demand_.ReachOf(queue.request).permitted_wherever_model ||
+                              demand_.requests()[queue.request].reservation != Name::kNone;
+      if (queue.left > 0 && restricted) {
+        TryWithinQuota(queue, Rule::kAnyPartition);
+      }
+    }
+    for (Queue& queue : queues_) {
+      const Request& request = demand_.requests()[queue.request];
+      if (request.cause == HoldCause::kQuota || request.quotas != QuotaIds()) {
+        Place(queue, queue.left, Rule::kOverQuota);
+      }
+    }
+    for (Queue& queue : queues_) {
+      Place(queue, queue.left, Rule::kGpusOnly);
+    }
+    ChargeFragmented();
+  }
+  for (const auto& [quotas, gpus, jobs] : quota_drawn_) {
+    ChangeRunning(quotas, -gpus, -jobs);
+  }
+  quota_drawn_.clear();
+}
+
+void Explainer::TryWithinQuota(Queue& queue, Rule rule) {
+  const Request& request = demand_.requests()[queue.request];
+  if (request.cause == HoldCause::kQuota) {
+    return;
+  }
+  std::int64_t allowed = queue.left;
+  bool limited = false;
+  for (const std::uint32_t id : request.quotas) {
+    if (id == kNoQuota) {
+      continue;
+    }
+    allowed = std::min({allowed, quotas_[id].gpus_left / request.gpus, quotas_[id].jobs_left});
+    limited = true;
+  }
+  const std::int64_t placed = Place(queue, allowed, rule);
+  if (limited && placed > 0) {
+    ChangeRunning(request.quotas, request.gpus * placed, placed);
+    quota_drawn_.emplace_back(request.quotas, request.gpus * placed, placed);
+  }
+}
+
+std::int64_t Explainer::Place(Queue& queue, std::int64_t jobs, Rule rule) {
+  if (jobs <= 0) {
+    return 0;
+  }
+  std::int64_t placed = 0;
+  if (demand_.requests()[queue.request].nodes == 1) {
+    placed = PlaceSingles(queue.request, jobs, rule);
+  } else {
+    for (; placed < jobs && PlaceGang(queue.request, rule, false); ++placed) {
+      PlaceGang(queue.request, rule, true);
+    }
+  }
+  queue.left -= placed;
+  return placed;
+}
+
+std::uint32_t Explainer::FirstWith(GpuUnits gpus) const {
+  const auto first =
+      std::ranges::partition_point(classes_, [&](const Class& each) { return each.state.free.gpus < gpus; });
+  return first == classes_.end() ? kEnd : static_cast<std::uint32_t>(first - classes_.begin());
+}
+
+bool Explainer::Admits(const Class& node_class, std::uint32_t request, Rule rule) const {
+  const Reach& reach = demand_.ReachOf(request);
+  if (rule != Rule::kAsPermitted) {
+    return reach.has_model[node_class.state.group] != 0;
+  }
+  if (reach.permitted[node_class.state.group] == 0) {
+    return false;
+  }
+  const Name wanted = demand_.requests()[request].reservation;
+  if (node_class.state.reservation != 0) {
+    return reservations_[node_class.state.reservation] == wanted;
+  }
+  // A job in a reservation that the input does not describe is taken to be free to run anywhere.
+  return wanted == Name::kNone || std::ranges::count(reservations_, wanted) == 0;
+}
+
+bool Explainer::Fits(const Piece& piece, const Resources& need, std::uint32_t request, Rule rule) const {
+  return piece.free.millicpus >= need.millicpus && piece.free.gpus >= need.gpus &&
+         piece.free.memory_mib >= need.memory_mib && Admits(classes_[piece.of_class], request, rule);
+}
+
+std::int64_t Explainer::PlaceSingles(std::uint32_t request, std::int64_t jobs, Rule rule) {
+  const Resources& each = demand_.requests()[request].each;
+  const Resources need = rule == Rule::kGpusOnly ? Resources{each.gpus} : each;
+  std::int64_t left = jobs;
+  for (std::uint32_t at = FirstWith(need.gpus); at != kEnd && left > 0;) {
+    if (!Fits(pieces_[at], need, request, rule)) {
+      at = pieces_[at].next;
+      continue;
+    }
+    const std::int64_t per_node = TimesInto(pieces_[at].free, need, left);
+    const std::int64_t nodes = std::min(pieces_[at].nodes, per_node == 1 ? left : left / per_node);
+    left -= nodes * per_node;
+    at = Take(at, nodes, Times(need, per_node), request, rule);
+  }
+  return jobs - left;
+}
+
+bool Explainer::PlaceGang(std::uint32_t request, Rule rule, bool commit) {
+  const Request& gang = demand_.requests()[request];
+  const Resources smaller = rule == Rule::kGpusOnly ? Resources{gang.each.gpus} : gang.each;
+  const Resources larger{smaller.gpus + kGpu, smaller.millicpus, smaller.memory_mib};
+  std::array parts{std::pair(larger, gang.larger_nodes), std::pair(smaller, gang.nodes - gang.larger_nodes)};
+  for (std::uint32_t at = FirstWith(smaller.gpus); at != kEnd && parts[0].second + parts[1].second > 0;) {
+    const Piece piece = pieces_[at];
+    std::int64_t unused = piece.nodes;
+    for (auto& [need, wanted] : parts) {
+      const std::int64_t nodes = Fits(piece, need, request, rule) ? std::min(unused, wanted) : 0;
+      wanted -= nodes;
+      unused -= nodes;
+      if (commit && nodes > 0) {
+        at = Take(at, nodes, need, request, rule);
+      }
+    }
+    at = piece.next;
+  }
+  return parts[0].second + parts[1].second == 0;
+}
+
+std::uint32_t Explainer::Take(std::uint32_t piece, std::int64_t nodes, const Resources& need, std::uint32_t request,
+                              Rule rule) {
+  if (nodes < pieces_[piece].nodes) {
+    Piece others = pieces_[piece];
+    others.nodes -= nodes;
+    pieces_[piece].next = static_cast<std::uint32_t>(pieces_.size());
+    pieces_.push_back(others);
+  }
+  Piece& taken = pieces_[piece];
+  taken.nodes = nodes;
+  taken.free = {taken.free.gpus - need.gpus, taken.free.millicpus - need.millicpus,
+                taken.free.memory_mib - need.memory_mib};
+  Book(classes_[taken.of_class], ToGpus(need.gpus * nodes), request, rule);
+  return taken.next;
+}
+
+void Explainer::Book(const Class& node_class, double gpus, std::uint32_t request, Rule rule) {
+  const double hours = gpus * hours_;
+  const double per_node = hours / static_cast<double>(node_class.nodes);
+  Explained& account = accounts_[node_class.account];
+  if (blind_) {
+    account.while_blind += per_node;
+  }
+  if (rule == Rule::kGpusOnly) {
+    account.stranded += per_node;
+    total_->stranded += hours;
+    return;
+  }
+  const Request& asked = demand_.requests()[request];
+  HoldCause cause = rule == Rule::kOverQuota ? HoldCause::kQuota : asked.cause;
+  if (rule == Rule::kAnyPartition) {
+    const Reach& reach = demand_.ReachOf(request);
+    const bool reserved =
+        node_class.state.reservation != 0 || asked.reservation != Name::kNone || reach.permitted_wherever_model;
+    cause = reserved ? HoldCause::kReservation : HoldCause::kPartition;
+    if (!reserved) {
+      kept_out_[asked.partition] += hours;
+    }
+  }
+  account.held_back[cause] += per_node;
+  total_->held_back[cause] += hours;
+}
+
+// What the jobs that fit nowhere asked for is charged to the GPUs still free of their model, in proportion.
+void Explainer::ChargeFragmented() {
+  const auto waiting = std::ranges::find_if(queues_, [](const Queue& queue) { return queue.left > 0; });
+  if (waiting == queues_.end()) {
+    return;
+  }
+  group_free_.assign(demand_.ReachOf(waiting->request).has_model.size(), 0);
+  for (const Piece& piece : pieces_) {
+    group_free_[classes_[piece.of_class].state.group] += ToGpus(piece.free.gpus * piece.nodes);
+  }
+  group_left_ = group_free_;
+  const auto charge = [&](const Reach& reach, double asked) {
+    double available = 0;
+    for (std::size_t group = 0; group < group_left_.size(); ++group) {
+      available += reach.has_model[group] != 0 ? group_left_[group] : 0;
+    }
+    for (std::size_t group = 0; group < group_left_.size() && available > 0; ++group) {
+      if (reach.has_model[group] != 0) {
+        group_left_[group] *= std::max(0.0, 1 - asked / available);
+      }
+    }
+  };
+  double for_any_model = 0;
+  const Reach* any_model = nullptr;
+  for (const Queue& queue : queues_) {
+    const Reach& reach = demand_.ReachOf(queue.request);
+    const double asked = ToGpus(demand_.requests()[queue.request].gpus) * static_cast<double>(queue.left);
+    if (reach.every_model) {
+      for_any_model += asked;
+      any_model = &reach;
+    } else if (asked > 0) {
+      charge(reach, asked);
+    }
+  }
+  if (any_model != nullptr) {
+    charge(*any_model, for_any_model);
+  }
+  for (const Piece& piece : pieces_) {
+    if (piece.free.gpus == 0) {
+      continue;
+    }
+    const Class& node_class = classes_[piece.of_class];
+    const std::uint32_t group = node_class.state.group;
+    const double hours = ToGpus(piece.free.gpus * piece.nodes) * (1 - group_left_[group] / group_free_[group]) * hours_;
+    Explained& account = accounts_[node_class.account];
+    account.fragmented += hours / static_cast<double>(node_class.nodes);
+    account.while_blind += blind_ ? hours / static_cast<double>(node_class.nodes) : 0;
+    total_->fragmented += hours;
+  }
+}
+
+}  // namespace unidle
