@@ -1,0 +1,50 @@
+find_package(CLI11 REQUIRED)
+find_package(CURL REQUIRED)
+find_package(date REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(pugixml REQUIRED)
+find_package(simdjson REQUIRED)
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_library(YAML_CPP yaml-cpp REQUIRED)
+
+# The standard headers are most of each file's compile time.
+file(CONFIGURE OUTPUT headers.cc CONTENT "")
+add_library(unidle_headers OBJECT ${CMAKE_CURRENT_BINARY_DIR}/headers.cc)
+target_link_libraries(unidle_headers PRIVATE fmt::fmt)
+target_precompile_headers(unidle_headers PRIVATE <algorithm> <array> <chrono> <cmath> <deque> <expected> <filesystem>
+  <functional> <map> <memory> <numeric> <optional> <set> <span> <string> <unordered_map> <vector> <fmt/core.h>)
+
+# One library for each folder. USES names the parts below it; LIBRARIES stay out of its headers.
+function(unidle_part name)
+  cmake_parse_arguments(PART "" "" "USES;LIBRARIES" ${ARGN})
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  add_library(unidle_${name} STATIC ${sources})
+  list(TRANSFORM PART_USES PREPEND unidle_)
+  target_include_directories(unidle_${name} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(unidle_${name} PUBLIC ${PART_USES} PRIVATE fmt::fmt ${PART_LIBRARIES})
+  target_precompile_headers(unidle_${name} REUSE_FROM unidle_headers)
+endfunction()
+
+unidle_part(base LIBRARIES CURL::libcurl date::date-tz simdjson::simdjson ZLIB::ZLIB ${YAML_CPP})
+unidle_part(model USES base)
+unidle_part(formats USES model LIBRARIES pugixml)
+unidle_part(ledger USES model)
+unidle_part(replay USES model)
+unidle_part(advice USES formats ledger)
+unidle_part(report USES advice LIBRARIES nlohmann_json::nlohmann_json)
+unidle_part(clients USES formats)
+unidle_part(cli USES clients replay report)
+
+file(READ ${PROJECT_SOURCE_DIR}/web/report.css REPORT_CSS)
+file(READ ${PROJECT_SOURCE_DIR}/web/report.js REPORT_JS)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/web/report.css
+                                                               ${PROJECT_SOURCE_DIR}/web/report.js)
+configure_file(report/assets.cc.in assets.cc @ONLY)
+target_sources(unidle_report PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/assets.cc)
+
+add_executable(unidle cli/main.cc)
+target_compile_definitions(unidle PRIVATE UNIDLE_VERSION="${PROJECT_VERSION}")
+target_link_libraries(unidle PRIVATE unidle_cli CLI11::CLI11)

@@ -1,0 +1,80 @@
+#include <CLI/CLI.hpp>
+#include <iostream>
+
+#include "base/escape.h"
+#include "cli/command.h"
+#include "cli/settings.h"
+
+namespace unidle::cli {
+namespace {
+
+constexpr int kOutsideFailure = 1;
+constexpr int kBadInput = 2;
+
+void Describe(const Subcommand& command, CLI::App& app) {
+  app.footer("Examples:\n" + command.examples);
+  for (const Option& option : command.options) {
+    CLI::Option* added = nullptr;
+    if (bool* const* flag = std::get_if<bool*>(&option.target)) {
+      added = app.add_flag(option.name, **flag, option.help);
+    } else if (std::string* const* text = std::get_if<std::string*>(&option.target)) {
+      added = app.add_option(option.name, **text, option.help)->type_name(option.value_name);
+    } else {
+      added = app.add_option(option.name, *std::get<std::vector<std::string>*>(option.target), option.help)
+                  ->type_name(option.value_name);
+      // A flag that can be repeated takes one value each time, and leaves the files after it alone.
+      if (option.name.starts_with('-')) {
+        added->allow_extra_args(false);
+      }
+    }
+    added->group(option.group);
+  }
+}
+
+int Fail(const Error& error) {
+  std::cerr << "unidle: " << ForTerminal(error.message) << "\n";
+  return error.kind == ErrorKind::kExternal ? kOutsideFailure : kBadInput;
+}
+
+int Main(int argc, char** argv) {
+  CLI::App app("unidle shows where a cluster's GPU-hours go, and what to do about it.", "unidle");
+  app.set_version_flag("--version", "unidle " UNIDLE_VERSION);
+  app.require_subcommand(0, 1);
+  app.get_formatter()->column_width(34);
+  const std::vector<Subcommand> commands = {AuditCommand(), DemoCommand()};
+  for (const Subcommand& command : commands) {
+    Describe(command, *app.add_subcommand(command.name, command.summary));
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return error.get_exit_code() == 0 ? app.exit(error)
+                                      : Fail({ErrorKind::kInput, std::string(error.what()) + "; see --help"});
+  }
+  for (const Subcommand& command : commands) {
+    if (!app.got_subcommand(command.name)) {
+      continue;
+    }
+    Status status = ApplySettings(command.options);
+    if (status) {
+      status = command.run();
+    }
+    return status ? 0 : Fail(status.error());
+  }
+  std::cerr << app.help();
+  return kBadInput;
+}
+
+}  // namespace
+}  // namespace unidle::cli
+
+int main(int argc, char** argv) {
+  try {
+    return unidle::cli::Main(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::cerr << "unidle: out of memory\n";
+  } catch (const std::exception& error) {
+    std::cerr << "unidle: internal error: " << error.what() << "\n";
+  }
+  return 1;
+}

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "advice/audit.h"
+
+namespace unidle::cli {
+
+struct OutputFlags {
+  bool json = false;
+  bool csv = false;
+  bool details = false;
+  std::string by;
+  std::string html;
+};
+
+// Call before the work, so that a slip in the flags does not cost a long read.
+Status CheckOutputFlags(const OutputFlags& flags);
+Status Print(std::string_view text);
+Status Emit(const Audit& audit, const OutputFlags& flags,
+            const std::map<std::string, double, std::less<>>& planted_gpu_hours = {});
+
+}  // namespace unidle::cli

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "base/error.h"
+#include "base/http.h"
+
+namespace unidle {
+
+struct KubeConnection {
+  std::string server;
+  HttpOptions http;
+};
+
+// Finds the server and credentials as kubectl does: `path`, else $KUBECONFIG, else ~/.kube/config, else the pod's
+// service account. Runs the user's exec plugin, if the configuration names one. An empty `context` is the current one.
+Result<KubeConnection> LoadKubeConnection(const std::string& path, const std::string& context);
+
+}  // namespace unidle

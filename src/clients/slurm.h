@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/progress.h"
+#include "formats/records.h"
+
+namespace unidle {
+
+// One of the read-only commands whose output an audit of Slurm needs.
+struct SlurmExport {
+  std::string file;  // A name for its output.
+  std::vector<std::string> arguments;
+  bool essential = false;
+};
+
+// `from` and `to` are in a form that sacct reads; so is "now-30days".
+std::vector<SlurmExport> SlurmExports(const std::string& from, const std::string& to);
+
+// Runs those commands and reads their output.
+Status CollectSlurm(Span period, Records& records, Progress& progress);
+
+}  // namespace unidle

@@ -1,0 +1,268 @@
+#include "report/html_report.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/amounts.h"
+#include "base/escape.h"
+#include "base/text.h"
+#include "report/assets.h"
+#include "report/charts.h"
+#include "report/wording.h"
+
+namespace unidle {
+namespace {
+
+std::string Section(std::string_view title, const std::string& body) {
+  return body.empty() ? "" : fmt::format("<section><h2>{}</h2>\n{}</section>\n", title, body);
+}
+
+std::string Figure(std::string_view title, std::string_view note, const std::string& chart) {
+  return chart.empty() ? ""
+                       : fmt::format("<figure><figcaption><b>{}</b> {}</figcaption>{}</figure>\n", title, note, chart);
+}
+
+std::string List(const std::vector<std::string>& items) {
+  std::string html;
+  for (const std::string& item : items) {
+    html += "<li>" + ForHtml(item) + "</li>";
+  }
+  return html.empty() ? "" : "<ul>" + html + "</ul>";
+}
+
+std::string Key(std::string_view style, std::string_view label) {
+  return fmt::format(R"(<span class="key"><i class="{}"></i>{}</span> )", style, label);
+}
+
+std::string Cell(std::optional<double> value, const std::string& text) {
+  return value ? fmt::format(R"(<td data-value="{:.6f}">{}</td>)", *value, text)
+               : R"(<td data-value="-1">&ndash;</td>)";
+}
+
+// A heading that starts with '<' is set to the left.
+std::string Table(const std::vector<std::string_view>& headings, const std::string& rows) {
+  std::string head;
+  for (const std::string_view heading : headings) {
+    const bool text = heading.starts_with('<');
+    head += fmt::format(R"(<th scope="col"{}><button type="button">{}</button></th>)", text ? R"( class="text")" : "",
+                        heading.substr(text ? 1 : 0));
+  }
+  return fmt::format(R"(<div class="scroll"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>)", head,
+                     rows);
+}
+
+std::string Tiles(const Audit& audit) {
+  const Ledger& ledger = audit.main().ledger;
+  const Buckets& hours = ledger.total.hours.buckets;
+  const Buckets& cost = ledger.total.cost.buckets;
+  const double whole = wording::Whole(ledger);
+  if (whole <= 0) {
+    return "";
+  }
+  std::string html;
+  const auto add = [&](std::string_view label, const std::string& value, const std::string& note) {
+    html += fmt::format(R"(<div class="tile"><span>{}</span><b>{}</b><span>{}</span></div>)", label, value, note);
+  };
+  const auto add_share = [&](std::string_view label, double amount, double money) {
+    add(label, FormatPercent(amount / whole), wording::Money(audit, money));
+  };
+  add(ledger.has_capacity ? "Paid for" : "Allocated", wording::Money(audit, cost.Sum()),
+      wording::Amount(audit, whole) + (ledger.prices_assumed() ? ", at assumed prices" : ""));
+  if (ledger.TelemetryCoverage() > 0) {
+    add_share("Doing work", hours[Bucket::kWorking], cost[Bucket::kWorking]);
+    add_share("Held by jobs, not working", Measured(hours) - hours[Bucket::kWorking],
+              Measured(cost) - cost[Bucket::kWorking]);
+  }
+  if (hours[Bucket::kUnmeasured] > 0.01 * whole) {
+    add_share("Held, not measured", hours[Bucket::kUnmeasured], cost[Bucket::kUnmeasured]);
+  }
+  if (ledger.has_capacity && ledger.has_allocation) {
+    add_share("Free or down", whole - Allocated(hours), cost.Sum() - Allocated(cost));
+  }
+  return R"(<div class="tiles">)" + html + "</div>\n";
+}
+
+std::string LedgerTable(const Audit& audit) {
+  const Ledger& ledger = audit.main().ledger;
+  std::string rows;
+  for (const Bucket bucket : wording::kBucketOrder) {
+    const double amount = ledger.total.hours.buckets[bucket];
+    if (amount < 1e-9) {
+      continue;
+    }
+    std::vector<std::string> causes;
+    for (const HoldCause cause : HoldCauses::Keys()) {
+      if (bucket == Bucket::kHeldBack && ledger.held_back[cause] > 0) {
+        causes.push_back(wording::Label(NameOf(cause)) + " " + FormatPercent(ledger.held_back[cause] / amount));
+      }
+    }
+    const double cost = ledger.total.cost.buckets[bucket];
+    rows += fmt::format(R"(<tr><td class="text">{}</td>{}{}{}<td class="text">{}{}</td><td class="text">{}</td></tr>)",
+                        Key(NameOf(bucket), wording::Label(NameOf(bucket))), Cell(amount, FormatAmount(amount)),
+                        Cell(amount, FormatPercent(amount / wording::Whole(ledger))),
+                        Cell(cost, wording::Money(audit, cost)), wording::Meaning(bucket),
+                        causes.empty() ? "" : " (" + Join(causes, ", ") + ")", wording::Remedy(bucket));
+  }
+  return rows.empty()
+             ? ""
+             : Table({"<Bucket", audit.period ? "GPU-hours" : "GPUs", "Share", "Cost", "<The GPU was", "<Remedy"},
+                     rows);
+}
+
+std::string Findings(const Audit& audit) {
+  if (audit.findings.empty()) {
+    return "<p>No findings in this input.</p>";
+  }
+  std::string html =
+      R"(<p class="note">Largest first. Sizes can overlap (an idle job may also fail), so they do not add up.</p><ol class="findings">)";
+  for (const Finding& finding : audit.findings) {
+    std::vector<std::string> evidence;
+    evidence.reserve(finding.evidence.size() + 2);
+    for (const Evidence& item : finding.evidence) {
+      evidence.push_back(item.text);
+    }
+    if (!finding.owners.empty()) {
+      evidence.push_back("Mostly " + wording::Owners(finding, finding.owners.size()) + ".");
+    }
+    if (!finding.jobs.empty()) {
+      evidence.push_back("Largest jobs: " + Join(finding.jobs, ", ") + ".");
+    }
+    html += fmt::format(
+        R"(<li><details{}><summary><b>{}</b><span>{}</span></summary>{}<p>{}</p><pre>{}</pre></details></li>)",
+        &finding - audit.findings.data() < 3 ? " open" : "", ForHtml(finding.title), wording::Size(audit, finding),
+        List(evidence), ForHtml(finding.advice), ForHtml(Join(finding.fix, "\n")));
+  }
+  return html + "</ol>";
+}
+
+std::string OverTime(const Audit& audit) {
+  if (!audit.period || !audit.period->history.knows.dates) {
+    return "";
+  }
+  const Audited& period = *audit.period;
+  std::string buckets;
+  for (const Bucket bucket : wording::kBucketOrder) {
+    if (period.ledger.total.hours.buckets[bucket] > 1e-9) {
+      buckets += Key(NameOf(bucket), wording::Label(NameOf(bucket)));
+    }
+  }
+  const Rates rates = period.ledger.RatesOf(0, period.ledger.timeline.size());
+  std::string lines;
+  for (const auto& [name, rate] :
+       {std::pair("allocation", rates.allocation), std::pair("occupation", rates.occupation),
+        std::pair("utilization", rates.utilization), std::pair("fragmentation", rates.fragmentation)}) {
+    if (rate) {
+      lines += Key(name, fmt::format("{} {}", name, FormatPercent(*rate)));
+    }
+  }
+  return Figure("GPUs by bucket", buckets, charts::StackedTimeline(period)) +
+         Figure("Rates", lines, charts::RateLines(period)) +
+         Figure("The queue", "GPUs that waiting jobs asked for.", charts::QueueTimeline(period)) +
+         Figure("Allocation by node", "The stronger the colour, the more of the node's GPUs were held.",
+                charts::HeatMap(period, charts::Heat::kAllocated)) +
+         Figure("Kernel time by node",
+                "The stronger the colour, the busier the held GPUs. Blank where none was measured.",
+                charts::HeatMap(period, charts::Heat::kKernel));
+}
+
+std::string GroupRow(const Audit& audit, const Group& group) {
+  const Buckets& hours = group.hours.buckets;
+  std::string bar;
+  for (const Bucket bucket : wording::kBucketOrder) {
+    if (hours[bucket] > 0.002 * hours.Sum()) {
+      bar += fmt::format(R"(<i class="{}" style="flex:{:.3f}"></i>)", NameOf(bucket), hours[bucket] / hours.Sum());
+    }
+  }
+  const auto measured = [&](double value) { return Measured(hours) > 0 ? std::optional(value) : std::nullopt; };
+  const double working = Measured(hours) > 0 ? hours[Bucket::kWorking] / Measured(hours) : 0;
+  const std::optional<double> wait_s = group.wait_s.value();
+  return fmt::format(
+      R"(<tr><td class="text">{}</td>{}{}{}{}{}{}<td data-value="{:.4f}"><span class="bar">{}</span></td></tr>)",
+      ForHtml(wording::GroupName(group)), Cell(group.hours.allocated(), FormatAmount(group.hours.allocated())),
+      Cell(group.cost.allocated(), wording::Money(audit, group.cost.allocated())),
+      Cell(measured(working), FormatPercent(working)),
+      Cell(measured(group.cost.buckets[Bucket::kIdle]), wording::Money(audit, group.cost.buckets[Bucket::kIdle])),
+      Cell(static_cast<double>(group.runs), FormatAmount(static_cast<double>(group.runs))),
+      Cell(wait_s, FormatDuration(DurationOf(wait_s.value_or(0)).value_or(Duration()))), working, bar);
+}
+
+std::string Groups(const Audit& audit) {
+  constexpr std::size_t kMostRows = 500;
+  constexpr std::array<std::string_view, kDimensionNames.size()> kTitles = {
+      "User", "Account or namespace", "Partition", "Node", "GPU model", "Outcome", "Workload kind"};
+  std::string html;
+  for (std::size_t dimension = 0; dimension < kTitles.size(); ++dimension) {
+    const std::vector<Group>& groups = audit.main().ledger.by[dimension];
+    if (!audit.main().ledger.has_allocation ||
+        std::ranges::all_of(groups, [](const Group& group) { return group.name.empty(); })) {
+      continue;
+    }
+    std::string rows;
+    for (const Group& group : std::span(groups).first(std::min(kMostRows, groups.size()))) {
+      rows += GroupRow(audit, group);
+    }
+    const std::string first = fmt::format("<{}", kTitles[dimension]);
+    html += fmt::format("<details{}><summary><b>{}</b><span>{}{}</span></summary>{}</details>\n",
+                        html.empty() ? " open" : "", kTitles[dimension],
+                        groups.size() > kMostRows ? "the largest 500 of " : "", groups.size(),
+                        Table({first, audit.period ? "GPU-hours held" : "GPUs held", "Cost", "Working, of measured",
+                               "Idle cost", "Runs", "Mean wait", "<Buckets"},
+                              rows));
+  }
+  return html;
+}
+
+std::string Basis(const Audit& audit) {
+  std::vector<std::string> prices;
+  for (const PriceUsed& used : audit.main().ledger.prices) {
+    prices.push_back(fmt::format("{} {}{}", used.model.empty() ? "unknown model" : used.model,
+                                 FormatMoney(used.price.per_gpu_hour, audit.currency),
+                                 used.price.assumed ? " (assumed)" : ""));
+  }
+  std::vector<std::string> items = wording::Caveats(audit);
+  if (!prices.empty()) {
+    items.insert(items.begin(), "prices for a GPU-hour: " + Join(prices, ", "));
+  }
+  if (audit.period && wording::HasDates(*audit.period)) {
+    items.emplace_back("times are in UTC");
+  }
+  for (std::string& item : items) {
+    item = std::string(1, static_cast<char>(std::toupper(item[0]))) + item.substr(1) + ".";
+  }
+  std::vector<std::string> sources;
+  for (const Source& source : std::span(audit.sources).first(std::min<std::size_t>(audit.sources.size(), 50))) {
+    sources.push_back(fmt::format("{}: {}, {}",
+                                  source.name.substr(source.name.contains("://") ? 0 : source.name.rfind('/') + 1),
+                                  source.format, Counted(static_cast<std::size_t>(source.records), "record")));
+  }
+  return List(items) + fmt::format("<details><summary><b>Sources</b><span>{}</span></summary>{}</details>",
+                                   audit.sources.size(), List(sources));
+}
+
+}  // namespace
+
+std::string HtmlReport(const Audit& audit) {
+  const std::string coverage = wording::Coverage(audit);
+  const std::string body = Tiles(audit) +
+                           Section(audit.period ? "Where every GPU-hour went" : "Where every GPU is",
+                                   charts::LedgerBar(audit) + LedgerTable(audit) +
+                                       (coverage.empty() ? "" : R"(<p class="note">)" + coverage + ".</p>")) +
+                           Section("What to do first", Findings(audit)) + Section("Over time", OverTime(audit)) +
+                           Section("Whose it was", Groups(audit)) +
+                           Section("Waits, activity and failures", List(wording::Facts(audit))) +
+                           Section("What these figures rest on", Basis(audit));
+  return fmt::format(R"(<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:">
+<link rel="icon" href="data:,"><title>GPU audit: {0}</title><style>{1}</style></head>
+<body><main><header><button type="button" id="theme" hidden>Light or dark</button>
+<p class="note">GPU audit &middot; {0}{2}</p><h1>{3}</h1></header>
+{4}<footer class="note">Made by unidle.</footer></main><script>{5}</script></body></html>
+)",
+                     ForHtml(wording::Scope(audit)), assets::kReportCss,
+                     audit.synthetic ? R"( <mark>Synthetic data</mark>)" : "", ForHtml(wording::Headline(audit)), body,
+                     assets::kReportJs);
+}
+
+}  // namespace unidle
