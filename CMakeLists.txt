@@ -18,8 +18,11 @@ if(CCACHE)
       CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1 ${CCACHE})
 endif()
 
+# Without errno, rounding is an instruction rather than a call.
+add_compile_options(-fno-math-errno)
 # Designated initializers leave fields at their defaults on purpose, and GCC 12 warns falsely inside std::string.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-array-bounds;-Wno-stringop-overflow>")
 if(UNIDLE_WERROR)
   add_compile_options(-Werror)
 endif()

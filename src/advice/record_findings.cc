@@ -20,7 +20,7 @@ void FindFailedRuns(const History& history, const Ledger& ledger, std::vector<Fi
   constexpr double kShare = 0.05;
   Case lost(history, ledger);
   double interrupted = 0;
-  double timed_out = 0;
+
   for (const std::uint32_t index : ledger.selected_runs) {
     const Run& run = history.runs[index];
     if (run.outcome == Outcome::kFailed || run.outcome == Outcome::kInterrupted) {
@@ -28,9 +28,6 @@ void FindFailedRuns(const History& history, const Ledger& ledger, std::vector<Fi
     }
     if (run.outcome == Outcome::kInterrupted) {
       interrupted += HoursOf(run, ledger);
-    }
-    if (run.outcome == Outcome::kTimeout && run.kind != Kind::kInteractive) {
-      timed_out += HoursOf(run, ledger);
     }
   }
   if (!lost.IsMaterial() || lost.gpu_hours() < kShare * ledger.total.hours.allocated()) {
@@ -43,11 +40,29 @@ void FindFailedRuns(const History& history, const Ledger& ledger, std::vector<Fi
       {"runs", static_cast<double>(lost.runs()), Counted(lost.runs(), "run") + " failed or were interrupted."},
       {"failed_gpu_hours", failed, FormatAmount(failed) + " GPU-hours were in runs that failed."},
       {"interrupted_gpu_hours", interrupted,
-       FormatAmount(interrupted) + " were in runs that were preempted, requeued or lost a node."},
-      {"timeout_gpu_hours", timed_out,
-       "Another " + FormatAmount(timed_out) + ", not counted, were in runs that hit their time limit."}};
+       FormatAmount(interrupted) + " were in runs that were preempted, requeued or lost a node."}};
   finding.advice =
       "Work since the last checkpoint is lost, and the records do not show checkpoints. Save often, and resume.";
+  finding.fix = fixes::SurviveFailures(history);
+}
+
+void FindTimeouts(const History& history, const Ledger& ledger, std::vector<Finding>& findings) {
+  constexpr double kShare = 0.02;
+  Case cut_off(history, ledger);
+  for (const std::uint32_t index : ledger.selected_runs) {
+    const Run& run = history.runs[index];
+    if (run.outcome == Outcome::kTimeout && run.kind != Kind::kInteractive) {
+      cut_off.AddRun(index, HoursOf(run, ledger));
+    }
+  }
+  if (!cut_off.IsMaterial() || cut_off.gpu_hours() < kShare * ledger.total.hours.allocated()) {
+    return;
+  }
+  Finding& finding = findings.emplace_back(cut_off.Open("timeouts", "Runs cut off at their time limit"));
+  finding.at_least_gpu_hours = 0;
+  finding.evidence = {
+      {"runs", static_cast<double>(cut_off.runs()), Counted(cut_off.runs(), "run") + " ended at the time limit."}};
+  finding.advice = "A job that is warned before its limit can save its work and carry on in the next run.";
   finding.fix = fixes::SurviveFailures(history);
 }
 
@@ -134,6 +149,7 @@ void FindUnwatchedJobs(const History& history, const Ledger& ledger, std::vector
 
 void FindRecordWaste(const History& history, const Ledger& ledger, std::vector<Finding>& findings) {
   FindFailedRuns(history, ledger, findings);
+  FindTimeouts(history, ledger, findings);
   FindLongLimits(history, ledger, findings);
   FindUnwatchedJobs(history, ledger, findings);
 }

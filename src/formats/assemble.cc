@@ -207,7 +207,7 @@ void AddUnlistedUse(History& now, Notes& notes) {
     if (!state.used_gpus || (!state.use_stated && (has_jobs || now.telemetry))) {
       continue;
     }
-    now.knows.jobs = true;
+    now.knows.jobs |= now.nodes[i].gpus > 0;
     Run run{.start = kSnapshotSpan.from,
             .end = kSnapshotSpan.to,
             .gpus = std::max<GpuUnits>(*state.used_gpus - listed[i].gpus, 0),
@@ -218,9 +218,7 @@ void AddUnlistedUse(History& now, Notes& notes) {
     if (run.gpus == 0 && run.cpus == 0) {
       continue;
     }
-    if (!state.use_stated) {
-      all_known = false;
-    }
+    all_known &= state.use_stated || run.gpus == 0;
     now.knows.gpu_counts |= run.gpus > 0;
     now.Place(run, std::vector{std::pair(i, run.gpus)});
     now.runs.push_back(std::move(run));

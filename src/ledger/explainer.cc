@@ -46,7 +46,7 @@ std::uint32_t Explainer::AddNode(const FreeState& state) {
     accounts_[found->account] = {};
     spare_accounts_.pop_back();
   }
-  ++found->nodes;
+  found->per_node = 1 / static_cast<double>(++found->nodes);
   return found->account;
 }
 
@@ -56,6 +56,8 @@ void Explainer::RemoveNode(const FreeState& state) {
   if (--found->nodes == 0) {
     spare_accounts_.push_back(found->account);
     classes_.erase(found);
+  } else {
+    found->per_node = 1 / static_cast<double>(found->nodes);
   }
 }
 
@@ -85,6 +87,7 @@ void Explainer::Charge(double hours, bool blind, Explained& total) {
   hours_ = hours;
   blind_ = blind;
   total_ = &total;
+  first_with_ = {};
   pieces_.resize(classes_.size());
   for (std::uint32_t i = 0; i < classes_.size(); ++i) {
     pieces_[i] = {classes_[i].state.free, classes_[i].nodes, i, i + 1};
@@ -159,13 +162,16 @@ std::int64_t Explainer::Place(Queue& queue, std::int64_t jobs, Rule rule) {
   return placed;
 }
 
-std::uint32_t Explainer::FirstWith(GpuUnits gpus) const {
-  const auto first =
-      std::ranges::partition_point(classes_, [&](const Class& each) { return each.state.free.gpus < gpus; });
-  return first == classes_.end() ? kEnd : static_cast<std::uint32_t>(first - classes_.begin());
+std::uint32_t Explainer::FirstWith(GpuUnits gpus) {
+  if (gpus != first_with_.first) {
+    const auto first =
+        std::ranges::partition_point(classes_, [&](const Class& each) { return each.state.free.gpus < gpus; });
+    first_with_ = {gpus, first == classes_.end() ? kEnd : static_cast<std::uint32_t>(first - classes_.begin())};
+  }
+  return first_with_.second;
 }
 
-bool Explainer::Admits(const Class& node_class, std::uint32_t request, Rule rule) const {
+inline bool Explainer::Admits(const Class& node_class, std::uint32_t request, Rule rule) const {
   const Reach& reach = demand_.ReachOf(request);
   if (rule != Rule::kAsPermitted) {
     return reach.has_model[node_class.state.group] != 0;
@@ -181,12 +187,13 @@ bool Explainer::Admits(const Class& node_class, std::uint32_t request, Rule rule
   return wanted == Name::kNone || std::ranges::count(reservations_, wanted) == 0;
 }
 
-bool Explainer::Fits(const Piece& piece, const Resources& need, std::uint32_t request, Rule rule) const {
+inline bool Explainer::Fits(const Piece& piece, const Resources& need, std::uint32_t request, Rule rule) const {
   return piece.free.millicpus >= need.millicpus && piece.free.gpus >= need.gpus &&
          piece.free.memory_mib >= need.memory_mib && Admits(classes_[piece.of_class], request, rule);
 }
 
-std::int64_t Explainer::PlaceSingles(std::uint32_t request, std::int64_t jobs, Rule rule) {
+// Flattened, since nearly all of a large audit's trial time is spent in this loop.
+[[gnu::flatten]] std::int64_t Explainer::PlaceSingles(std::uint32_t request, std::int64_t jobs, Rule rule) {
   const Resources& each = demand_.requests()[request].each;
   const Resources need = rule == Rule::kGpusOnly ? Resources{each.gpus} : each;
   std::int64_t left = jobs;
@@ -196,7 +203,7 @@ std::int64_t Explainer::PlaceSingles(std::uint32_t request, std::int64_t jobs, R
       continue;
     }
     const std::int64_t per_node = TimesInto(pieces_[at].free, need, left);
-    const std::int64_t nodes = std::min(pieces_[at].nodes, per_node == 1 ? left : left / per_node);
+    const std::int64_t nodes = pieces_[at].nodes * per_node <= left ? pieces_[at].nodes : left / per_node;
     left -= nodes * per_node;
     at = Take(at, nodes, Times(need, per_node), request, rule);
   }
@@ -224,8 +231,8 @@ bool Explainer::PlaceGang(std::uint32_t request, Rule rule, bool commit) {
   return parts[0].second + parts[1].second == 0;
 }
 
-std::uint32_t Explainer::Take(std::uint32_t piece, std::int64_t nodes, const Resources& need, std::uint32_t request,
-                              Rule rule) {
+inline std::uint32_t Explainer::Take(std::uint32_t piece, std::int64_t nodes, const Resources& need,
+                                     std::uint32_t request, Rule rule) {
   if (nodes < pieces_[piece].nodes) {
     Piece others = pieces_[piece];
     others.nodes -= nodes;
@@ -240,9 +247,9 @@ std::uint32_t Explainer::Take(std::uint32_t piece, std::int64_t nodes, const Res
   return taken.next;
 }
 
-void Explainer::Book(const Class& node_class, double gpus, std::uint32_t request, Rule rule) {
+inline void Explainer::Book(const Class& node_class, double gpus, std::uint32_t request, Rule rule) {
   const double hours = gpus * hours_;
-  const double per_node = hours / static_cast<double>(node_class.nodes);
+  const double per_node = hours * node_class.per_node;
   Explained& account = accounts_[node_class.account];
   if (blind_) {
     account.while_blind += per_node;
@@ -312,8 +319,8 @@ void Explainer::ChargeFragmented() {
     const std::uint32_t group = node_class.state.group;
     const double hours = ToGpus(piece.free.gpus * piece.nodes) * (1 - group_left_[group] / group_free_[group]) * hours_;
     Explained& account = accounts_[node_class.account];
-    account.fragmented += hours / static_cast<double>(node_class.nodes);
-    account.while_blind += blind_ ? hours / static_cast<double>(node_class.nodes) : 0;
+    account.fragmented += hours * node_class.per_node;
+    account.while_blind += blind_ ? hours * node_class.per_node : 0;
     total_->fragmented += hours;
   }
 }

@@ -57,6 +57,7 @@ class Explainer {
     FreeState state;
     std::int64_t nodes = 0;
     std::uint32_t account = 0;
+    double per_node = 0;  // 1 / nodes.
   };
   // Nodes of one class that the trial has left in the same state.
   struct Piece {
@@ -76,7 +77,7 @@ class Explainer {
   std::int64_t Place(Queue& queue, std::int64_t jobs, Rule rule);
   std::int64_t PlaceSingles(std::uint32_t request, std::int64_t jobs, Rule rule);
   bool PlaceGang(std::uint32_t request, Rule rule, bool commit);
-  [[nodiscard]] std::uint32_t FirstWith(GpuUnits gpus) const;
+  std::uint32_t FirstWith(GpuUnits gpus);
   [[nodiscard]] bool Admits(const Class& node_class, std::uint32_t request, Rule rule) const;
   [[nodiscard]] bool Fits(const Piece& piece, const Resources& need, std::uint32_t request, Rule rule) const;
   // Takes `need` from the first `nodes` of a piece. Returns the piece that holds the others, if any are left.
@@ -99,6 +100,7 @@ class Explainer {
   std::vector<std::tuple<QuotaIds, GpuUnits, std::int64_t>> quota_drawn_;
   std::vector<double> group_free_;
   std::vector<double> group_left_;
+  std::pair<GpuUnits, std::uint32_t> first_with_;  // The last answer of FirstWith; queues of one size are neighbours.
   double hours_ = 0;
   bool blind_ = false;
   Explained* total_ = nullptr;

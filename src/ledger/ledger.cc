@@ -52,10 +52,10 @@ std::int64_t CountDistinct(std::vector<std::uint64_t> keys) {
   return std::unique(keys.begin(), keys.end()) - keys.begin();
 }
 
-std::optional<Waits> Summarize(std::vector<Duration> waits, double gpu_hours) {
-  Waits summary{.runs = std::ssize(waits), .gpu_hours = gpu_hours};
+std::optional<Waits> Summarize(std::vector<Duration> waits, Waits summary) {
+  summary.runs = std::ssize(waits);
   if (waits.empty()) {
-    return gpu_hours > 0 ? std::optional(summary) : std::nullopt;
+    return summary.gpu_hours > 0 || summary.unstarted > 0 ? std::optional(summary) : std::nullopt;
   }
   const auto quantile = [&](double share) {
     const auto at =
@@ -83,6 +83,11 @@ class Bookkeeper {
   }
 
   void AddWait(const Run& run) {
+    const Span window = ledger_.bins.window();
+    if (!run.start && run.waiting().from < window.to && run.waiting().to >= window.to) {
+      queue_.unstarted += run.copies;
+      queue_.longest_unstarted = std::max(queue_.longest_unstarted, window.to - run.waiting().from);
+    }
     const double gpus = ToGpus(run.gpus) * run.copies;
     ledger_.bins.Spread(run.waiting(),
                         [&](std::size_t bin, double hours) { ledger_.timeline[bin].waiting += gpus * hours; });
@@ -163,12 +168,11 @@ class Bookkeeper {
   }
 
   void Finish() {
-    double waiting = 0;
     for (std::size_t i = 0; i < ledger_.timeline.size(); ++i) {
       FinishStep(i);
-      waiting += ledger_.timeline[i].waiting;
+      queue_.gpu_hours += ledger_.timeline[i].waiting;
     }
-    ledger_.waits = Summarize(std::move(waits_), waiting);
+    ledger_.waits = Summarize(std::move(waits_), queue_);
     ledger_.runs = std::ssize(ledger_.selected_runs);
     ledger_.jobs = CountDistinct(std::move(job_keys_));
     for (std::uint32_t node = 0; node < history_.nodes.size(); ++node) {
@@ -229,6 +233,7 @@ class Bookkeeper {
   std::array<Grouping, kDimensionNames.size()> groupings_;
   std::vector<NodeAccount> parts_;
   std::vector<Duration> waits_;
+  Waits queue_;
   std::vector<std::uint64_t> job_keys_;
 };
 
@@ -323,7 +328,7 @@ Ledger BuildLedger(const History& history, const Bins& bins, Usage usage, const 
   Bookkeeper bookkeeper(history, prices, ledger);
   for (std::uint32_t i = 0; i < history.runs.size(); ++i) {
     const Run& run = history.runs[i];
-    if (run.gpus == 0) {
+    if (run.gpus == 0 && (run.start || run.counted_in != GpuCount::kUnknown)) {
       continue;
     }
     const Span inside = run.held().Within(bins.window());

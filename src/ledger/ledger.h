@@ -50,6 +50,8 @@ struct Waits {
   Duration median{};
   Duration p95{};
   Duration longest{};
+  std::int64_t unstarted = 0;  // Jobs that may want GPUs and were still waiting at the window's end.
+  Duration longest_unstarted{};
   double gpu_hours = 0;  // GPUs asked for, times the time waited.
 };
 

@@ -34,13 +34,19 @@ void StrayTracker::Open(const Frame& frame, Time from, StrayReason reason) {
   const Telemetry& telemetry = *history_->telemetry;
   const Device& device = telemetry.devices()[device_];
   reason_ = reason;
+  // Where nothing tells of allocation, a whole card is held for as long as its node was sampled.
+  const Span lifetime = history_->nodes[target_.node].lifetime;
+  const bool throughout = reason == StrayReason::kSampled && lifetime.to != kDistantFuture &&
+                          telemetry.cards()[device.card].devices.size() == 1;
+  const Span held = throughout ? lifetime : Span{from, kDistantFuture};
   holders_ = reason == StrayReason::kLabelled ? frame.holders : std::vector{Telemetry::kNoHolder};
   for (const std::uint32_t index : holders_) {
     const Holder& holder = telemetry.holders()[index];
     Names& names = *history_->names;
     // Pods that share a card each show all of its activity, so it is split evenly among them.
     Run run{.id = holder.id,
-            .start = from,
+            .start = held.from,
+            .end = throughout ? held.to : Maybe<Time>(),
             .gpus = device.share / std::ssize(holders_),
             .node_count = 1,
             .name = AllDigits(holder.name) ? Name::kNone : names.Intern(holder.name),
@@ -51,7 +57,7 @@ void StrayTracker::Open(const Frame& frame, Time from, StrayReason reason) {
     history_->Place(run, std::vector{std::pair(target_.node, run.gpus)});
     target_.run = history_->runs.size();
     target_.selected = (*selected_)(run);
-    open_.emplace_back(target_.run, Lane(target_, {from, kDistantFuture}));
+    open_.emplace_back(target_.run, Lane(target_, held));
     history_->runs.push_back(std::move(run));
   }
 }
@@ -65,7 +71,7 @@ void StrayTracker::Feed(const Frame& frame, Span span) {
 void StrayTracker::Close() {
   for (auto& [run, lane] : open_) {
     lane.Close();
-    history_->runs[run].end = lane.covered_until();
+    history_->runs[run].end = history_->runs[run].end.value_or(lane.covered_until());
   }
   open_.clear();
   lull_.clear();

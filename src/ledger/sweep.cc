@@ -91,6 +91,7 @@ class Sweeper {
       Explained explained;
       for (const Time bin_end = bins_[bin].to; now < bin_end;) {
         for (; event != events_.events.end() && start + event->after_start <= now; ++event) {
+          Prefetch(event + std::min<std::ptrdiff_t>(16, events_.events.end() - event - 1));
           Apply(*event);
         }
         const Time next = event == events_.events.end() ? bin_end : std::min(bin_end, start + event->after_start);
@@ -239,8 +240,13 @@ class Sweeper {
     const Placement& part = history_.placements[index];
     const Resources held = ToResources(part.gpus, part.cpus, part.memory_mib);
     SweptNode& node = Leave(part.node);
-    sweep_.overcommitted_of_placement[index] -= static_cast<double>(sign) * node.over_share_hours * ToGpus(part.gpus);
-    sweep_.stranded_during_placement[index] -= static_cast<double>(sign) * node.explained.stranded;
+    // Most nodes have neither, and the test saves two cache misses.
+    if (node.over_share_hours > 0) {
+      sweep_.overcommitted_of_placement[index] -= static_cast<double>(sign) * node.over_share_hours * ToGpus(part.gpus);
+    }
+    if (node.explained.stranded > 0) {
+      sweep_.stranded_during_placement[index] -= static_cast<double>(sign) * node.explained.stranded;
+    }
     node.used = {node.used.gpus + sign * held.gpus, node.used.millicpus + sign * held.millicpus,
                  node.used.memory_mib + sign * held.memory_mib};
     Rejoin(node);
@@ -271,6 +277,12 @@ class Sweeper {
       node.reservations.erase(std::ranges::find(node.reservations, events_.reserved[event.index].second));
     }
     Rejoin(node);
+  }
+
+  void Prefetch(std::vector<Event>::const_iterator event) const {
+    if (event->change == Change::kPlacement) {
+      __builtin_prefetch(&history_.placements[event->index]);
+    }
   }
 
   void Apply(const Event& event) {

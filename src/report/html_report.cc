@@ -123,7 +123,7 @@ std::string Findings(const Audit& audit) {
       evidence.push_back(item.text);
     }
     if (!finding.owners.empty()) {
-      evidence.push_back("Mostly " + wording::Owners(finding, finding.owners.size()) + ".");
+      evidence.push_back("Owners: " + wording::Owners(finding, finding.owners.size()) + ".");
     }
     if (!finding.jobs.empty()) {
       evidence.push_back("Largest jobs: " + Join(finding.jobs, ", ") + ".");

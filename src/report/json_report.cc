@@ -126,6 +126,8 @@ Out WaitsOf(const Audit& audit) {
           {"median_s", seconds(waits->median)},
           {"p95_s", seconds(waits->p95)},
           {"max_s", seconds(waits->longest)},
+          {"still_waiting", waits->unstarted},
+          {"max_still_waiting_s", NumberIf(audit.period && waits->unstarted > 0, Seconds(waits->longest_unstarted))},
           {audit.period ? "gpu_hours" : "gpus", Number(waits->gpu_hours)}};
 }
 

@@ -123,7 +123,7 @@ class Printer {
     const bool blind = !ledger_.has_allocation || ledger_.TelemetryCoverage() < 0.5 ||
                        ledger_.total.hours.buckets[Bucket::kUnexplained] > 0;
     if (rest > 0) {
-      return fmt::format("{} more: see --details, or --html FILE for a page to forward.", Counted(rest, "finding"));
+      return fmt::format("{}: see --details, or --html FILE for a page to forward.", Counted(rest, "more finding"));
     }
     return std::string(audit_.findings.empty() ? "" : "Evidence: --details. ") +
            (blind ? "To see more, add exports: --how-to-export." : "A page to forward: --html FILE.");

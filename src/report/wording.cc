@@ -78,6 +78,9 @@ std::string FailureFact(const Reliability& reliability) {
 }  // namespace
 
 std::string Label(std::string_view key) {
+  if (key == "gpu_model") {
+    return "GPU model";
+  }
   std::string label(key);
   std::ranges::replace(label, '_', ' ');
   return label;
@@ -189,8 +192,12 @@ std::vector<std::string> Facts(const Audit& audit) {
   if (const auto& waits = ledger.waits; waits && waits->runs > 0) {
     facts.push_back(fmt::format("Queue waits: median {}, 95th percentile {}, longest {}", FormatDuration(waits->median),
                                 FormatDuration(waits->p95), FormatDuration(waits->longest)));
-  } else if (waits && !audit.period) {
-    facts.push_back("Waiting jobs ask for " + Amount(audit, waits->gpu_hours));
+  }
+  if (const auto& waits = ledger.waits; waits && waits->unstarted > 0) {
+    const std::string jobs = Counted(static_cast<std::size_t>(waits->unstarted), "job");
+    facts.push_back(audit.period ? fmt::format("Still waiting at the end: {}, the oldest for {}", jobs,
+                                               FormatDuration(waits->longest_unstarted))
+                                 : fmt::format("Waiting: {}, for {}", jobs, Amount(audit, waits->gpu_hours)));
   }
   facts.push_back(ActivityFact(ledger));
   facts.push_back(FailureFact(ledger.reliability));

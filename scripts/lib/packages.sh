@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# Sourced by the other scripts: installs what they need from the system's own packages.
+
+ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/unidle
+
+BUILD_PACKAGES=(ca-certificates ccache cmake g++ libcli11-dev libcurl4-openssl-dev libfmt-dev libhowardhinnant-date-dev
+  libpugixml-dev libsimdjson-dev libyaml-cpp-dev ninja-build nlohmann-json3-dev tzdata zlib1g-dev)
+
+as_root() {
+  if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Prints those of the named packages that are not installed.
+missing_packages() {
+  local package
+  for package in "$@"; do
+    [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || echo "$package"
+  done
+}
+
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    echo "This is not Debian or Ubuntu; assuming that the equivalents of these are installed: $*" >&2
+    return 0
+  fi
+  local missing
+  mapfile -t missing < <(missing_packages "$@")
+  [ ${#missing[@]} -gt 0 ] || return 0
+  if [ "$(id -u)" != 0 ] && ! command -v sudo >/dev/null; then
+    echo "Ask an administrator to run: apt-get install ${missing[*]}" >&2
+    return 1
+  fi
+  echo "Installing ${missing[*]}" >&2
+  as_root apt-get update -qq >&2 &&
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# Unpacks servers into $CACHE/servers instead of installing them, so that none becomes a system service and none
+# touches a Slurm or a database that the machine already has. Only the libraries that they need are installed.
+unpack_servers() {
+  local tree=$CACHE/servers downloads libraries
+  if [ "$(cat "$tree/packages" 2>/dev/null)" != "$*" ]; then
+    echo "Unpacking $* into $tree" >&2
+    apt-get update -qq >&2 || return 1
+    downloads=$(mktemp -d)
+    chmod 777 "$downloads"
+    (cd "$downloads" && apt-get download -qq "$@") || return 1
+    rm -rf "$tree"
+    mkdir -p "$tree"
+    for package in "$downloads"/*.deb; do
+      dpkg-deb -x "$package" "$tree"
+      dpkg-deb -f "$package" Depends | tr ',' '\n' | awk '$1 ~ /^(lib|zlib)/ && $1 !~ /^libjs|perl/ { print $1 }'
+    done | sort -u >"$tree/libraries"
+    rm -rf "$downloads"
+    echo "$*" >"$tree/packages"
+  fi
+  mapfile -t libraries <"$tree/libraries"
+  install_packages "${libraries[@]}"
+}
+
+# build PRESET [CMAKE_OPTION...]
+build() {
+  local preset=$1 folder=$ROOT/build compiler=()
+  shift
+  [ "$preset" = release ] || folder=$ROOT/build/$preset
+  # Ubuntu 22.04's default compiler lacks std::expected.
+  if [ -z "${CXX:-}" ] && [ "$(g++ -dumpversion | cut -d. -f1)" -lt 12 ]; then
+    install_packages g++-12
+    compiler=(-DCMAKE_CXX_COMPILER=g++-12)
+  fi
+  cmake -S "$ROOT" --preset "$preset" --log-level=WARNING "${compiler[@]}" "$@" >/dev/null
+  cmake --build "$folder" --parallel "$(nproc)" >&2
+}
