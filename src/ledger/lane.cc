@@ -36,7 +36,7 @@ void AddActivity(const Frame& frame, double scale, double hours, Activity& activ
 
 void Lane::Stretch::Extend(Span more, double more_hours) {
   span = {std::min(span.from, more.from), more.to};
-  unbooked = {std::min(unbooked.from, more.from), more.to};
+
   hours += more_hours;
 }
 
@@ -88,10 +88,11 @@ void Lane::Measure(const Frame& frame, Span span, const Claim& claim) {
   Book(Bucket::kUnderfilled, span, hours * (kernel - sm));
   if (kernel < kQuietKernel) {
     quiet_only_if_idle_ = claim.only_if_idle;
-    quiet_.Extend(span, hours * (1 - kernel));
+    quiet_ = {std::min(quiet_.from, span.from), span.to};
+    unbooked_.push_back({span, hours * (1 - kernel)});
     quiet_hours_ += ever_busy_ ? 0 : hours * (1 - kernel);
-    if (quiet_.span.length() >= kIdleAfter) {
-      Book(Bucket::kIdle, std::exchange(quiet_.unbooked, kNever), std::exchange(quiet_.hours, 0));
+    if (quiet_.length() >= kIdleAfter) {
+      BookQuiet(Bucket::kIdle);
     }
   } else {
     EndQuiet(false);
@@ -120,14 +121,19 @@ void Lane::Book(Bucket bucket, Span span, double hours) {
   }
 }
 
+void Lane::BookQuiet(Bucket bucket) {
+  for (const Stretch& frame : unbooked_) {
+    Book(bucket, frame.span, frame.hours);
+  }
+  unbooked_.clear();
+}
+
 void Lane::EndQuiet(bool whole_run) {
-  if (quiet_.span == kNever) {
-    return;
-  }
   if (whole_run || !quiet_only_if_idle_) {
-    Book(whole_run ? Bucket::kIdle : Bucket::kStalled, quiet_.unbooked, quiet_.hours);
+    BookQuiet(whole_run ? Bucket::kIdle : Bucket::kStalled);
   }
-  quiet_ = {};
+  unbooked_.clear();
+  quiet_ = kNever;
 }
 
 // A pause is regular if it comes within a fifth of the last period after the one before, and is short beside it.
@@ -175,7 +181,7 @@ void Lane::Close() {
     Measure(last_frame_, rest, last_claim_);
   }
   const Span whole = held_.to == kDistantFuture ? Span{held_.from, covered_until_} : held_;
-  EndQuiet(quiet_.span == whole);
+  EndQuiet(quiet_ == whole);
   EndHang();
   Patterns& patterns = measured_->patterns;
   const bool well_observed =

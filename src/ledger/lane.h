@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "ledger/frames.h"
 #include "ledger/usage.h"
@@ -36,10 +37,10 @@ class Lane {
   [[nodiscard]] Time covered_until() const { return covered_until_; }
 
  private:
-  // A stretch of time, and the GPU-hours of it that are inside the window and not yet booked.
+  // A stretch of time, and its GPU-hours inside the window.
   struct Stretch {
     Span span = kNever;
-    Span unbooked = kNever;
+
     double hours = 0;
 
     void Extend(Span more, double more_hours);
@@ -47,6 +48,7 @@ class Lane {
 
   void Measure(const Frame& frame, Span span, const Claim& claim);
   void Book(Bucket bucket, Span span, double hours);
+  void BookQuiet(Bucket bucket);
   void EndQuiet(bool whole_run);
   void WatchPauses(double kernel, Span span, double lost_hours);
   void WatchHang(const Frame& frame, Span span, double hours);
@@ -64,7 +66,8 @@ class Lane {
   bool seen_from_start_ = false;
   bool quiet_only_if_idle_ = false;
   double quiet_hours_ = 0;  // Until the first kernel.
-  Stretch quiet_;
+  Span quiet_ = kNever;
+  std::vector<Stretch> unbooked_;  // Quiet frames that are not yet known to be idle or stalled.
   Stretch hang_;
   Stretch pause_;
   Maybe<Time> last_pause_;

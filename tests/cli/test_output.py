@@ -1,0 +1,79 @@
+import csv
+import re
+import subprocess
+
+import pytest
+
+from support import ROOT, buckets, by, job, k8s_node, ledger, listing, near, node, pod, sacct, series, waiting
+
+JOBS = sacct(
+    job(1, 0, 20, gpus=2, User="secret-a", Account="secret-lab", JobName="secret-notebook"),
+    job(2, 0, 10, "n2", User="secret-b", State="FAILED"),
+    job(3, 0, 1, Start="secret-noon"),
+)
+NODES = node("n1") + node("n2", "gpu:h100:4")
+
+
+def test_prices_by_model_and_assumed_ones(audit):
+    cost = audit(JOBS, NODES, "--price", "a100=1,h100=10")["cost"]
+    assert (cost["capacity"], cost["allocated"], cost["assumed"]) == (880, 140, False)
+    prices = audit(JOBS, NODES, "--price", "a100=1")["cost"]["prices"]
+    assert [(price["gpu_model"], price["assumed"]) for price in prices] == [("a100", False), ("h100", True)]
+    assert "Assumed prices" in audit.text(JOBS)
+    assert "Assumed" not in audit.text("--price", 2, JOBS)
+
+
+def test_flags_beat_variables_which_beat_the_settings_file(audit):
+    audit.write("currency: EUR\nprice: {default: 1, h100: 2}\n", "unidle.yaml")
+    assert [audit(JOBS, NODES)["cost"][key] for key in ("allocated", "currency")] == [60, "EUR"]
+    assert audit(JOBS, NODES, env={"UNIDLE_PRICE": "3"})["cost"]["allocated"] == 150
+    assert audit(JOBS, NODES, "--price", 4, env={"UNIDLE_PRICE": "3"})["cost"]["allocated"] == 200
+
+
+@pytest.mark.parametrize("selection", [["--user", "secret-b"], ["--job", 2]])
+def test_one_share(audit, selection):
+    report = audit(JOBS, NODES, series(50, 0, 10, host="n2", hpc_job=2) + series(0, 0, 20, hpc_job=1), *selection)
+    assert buckets(report) == near({"working": 5, "stalled": 5})
+    assert (ledger(report)["capacity"], report["selection"]["allocated_percent"]) == (None, near(20))
+    assert sum(sum(step["gpu_hours"].values()) for step in report["timeline"]) == near(10)
+    assert [finding["id"] for finding in report["findings"]] == ["failed_runs"]
+
+
+@pytest.mark.parametrize("form", [["--json"], ["--csv"], ["--details"], ["--json", "--user", "secret-a"]])
+def test_anonymize_leaves_no_name(audit, form):
+    pods = listing(k8s_node("k1"), pod("secret-pod", {"nvidia.com/gpu": "1"}, "k1", "secret-space"))
+    samples = series(0, 0, 20, host="k1", pod="secret-pod", namespace="secret-space") + series(0, 0, 20, host="k1", gpu=1, pod="secret-gone", namespace="secret-old")
+    result = audit.run("audit", audit.write(JOBS, "secret-home/jobs.txt"), NODES, pods, samples, "--anonymize", "--html", "page.html", *form)
+    assert "user-1" in result.stdout
+    assert "secret" not in result.stdout + result.stderr + (audit.folder / "page.html").read_text()
+
+
+def test_anonymize_keeps_the_figures(audit):
+    assert by(audit(JOBS, "--anonymize"), "user") == {"user-1": 40, "user-2": 10}
+
+
+def test_names_stay_text(audit):
+    records = sacct(job(1, 0, 1, User='=cmd(),"x"', State="FAILED"), job(2, 0, 1, User="\x1b[2Jboo"))
+    rows = list(csv.DictReader(audit.text(records, "--csv", "--by", "user").splitlines()))
+    assert [(row["name"], row["allocated"], row["capacity"]) for row in rows] == [("?[2Jboo", "1.000000", ""), ("'=cmd(),\"x\"", "1.000000", "")]
+    assert "\x1b" not in audit.text(records, "--details") + audit.text(records)
+
+
+def test_the_summary_fits_one_screen(audit):
+    long = "x" * 200
+    jobs = [job(i, 0, 40, "n1", User=long + str(i), State=state, JobName="bash") for i, state in enumerate(["FAILED", "TIMEOUT", "COMPLETED"])]
+    for text in (audit.text(sacct(*jobs, waiting(9, 0)), NODES), audit.run("demo", "--gpus", 32, "--days", 3).stdout):
+        assert 10 < len(text.splitlines()) <= 24
+        assert max(map(len, text.splitlines())) <= 80
+
+
+def test_the_export_guide_is_a_valid_script(audit):
+    subprocess.run(["bash", "-n"], input=audit.text("--how-to-export"), text=True, check=True)
+
+
+def test_the_manual_lists_every_key_warning_and_finding(audit):
+    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
+    code = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cc"))
+    names = {*audit(JOBS, NODES), *re.findall(r'(?:Warn|Open)\(\s*"(\w+)",', code), *re.findall(r'findings,\s*"(\w+)",', code)}
+    assert len(names) > 70
+    assert {name for name in names if f"`{name}`" not in manual} == set()

@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, Cli
+
+
+@pytest.fixture
+def audit(tmp_path):
+    return Cli(tmp_path)
+
+
+@pytest.fixture
+def data():
+    """Captured output of real tools, which is not part of the project."""
+    folder = Path(os.environ.get("UNIDLE_DATA", ROOT.parent / "shared" / "data"))
+    if not (folder / "formats").is_dir():
+        pytest.skip(f"no sample data in {folder}; set UNIDLE_DATA")
+    return folder.resolve()
