@@ -22,7 +22,7 @@ endif()
 add_compile_options(-fno-math-errno)
 # Designated initializers leave fields at their defaults on purpose, and GCC 12 warns falsely inside std::string.
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers)
-add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-array-bounds;-Wno-stringop-overflow>")
+add_compile_options("$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-array-bounds;-Wno-stringop-overflow;-Wno-stringop-overread>")
 if(UNIDLE_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -88,6 +88,9 @@ Result<Audit> RunAudit(Records records, const AuditOptions& options) {
               .user = options.user,
               .job = options.job,
               .synthetic = records.names->Find(kSyntheticCluster) != Name::kNone};
+  if (!assembled.history && (options.from || options.to)) {
+    audit.notes.Warn("period_ignored", "the input shows only one moment, so --from and --to do nothing");
+  }
   // Beside a period, the snapshot is a footnote, and its limits are not worth a warning.
   Notes beside_period;
   Notes& snapshot_notes = assembled.history ? beside_period : audit.notes;

@@ -158,7 +158,7 @@ class JobWaste {
   [[nodiscard]] std::string SmallerType() const {
     std::pair<double, std::string> best(oversized_card_mib_ * 0.75, "");
     for (const Node& node : history_.nodes) {
-      for (const Name offer : node.offers) {
+      for (const auto& [offer, gpus] : node.offers) {
         const GpuSpec* spec = FindMigProfile(history_.Text(offer)) ? nullptr : FindGpuSpec(history_.Text(offer));
         if (spec != nullptr && spec->memory_mib >= kMemoryHeadroom * oversized_peak_mib_) {
           best = std::min(best, {spec->memory_mib, history_.Text(offer)});

@@ -59,8 +59,8 @@ class Splitter {
     const bool line_start = std::exchange(after_break_, c == '\n');
     line_ += c == '\n' ? 1 : 0;
     // In JSON Lines a damaged row ends with its line, and must not swallow the rows after it.
-    if (depth_ > 0 && list_depth_ == 0 && line_start && c == '{' && line_ == outer_line_ + 1 &&
-        !outer_.ends_with("[\n")) {
+    const bool new_row = c == '{' && line_ == outer_line_ + 1 && !outer_.ends_with("[\n");
+    if (depth_ > 0 && list_depth_ == 0 && line_start && (new_row || (in_string_ && line_ == outer_line_ + 1))) {
       UNIDLE_TRY(EndOuter());
     }
     if (in_string_) {

@@ -49,7 +49,7 @@ Status ApplySettings(const std::vector<Option>& options) {
   const std::string json = UNIDLE_TRY(ReadSettingsFile());
   const Json file = UNIDLE_TRY(parser.Parse(json));
   if (file.present() && !file.is_object()) {
-    return InputError(std::string(kFile) + ":1: expected lines such as 'price: 2.50'");
+    return InputError("unidle.yaml:1: expected lines such as 'price: 2.50'");
   }
   for (const Option& option : options) {
     if (!option.is_setting) {

@@ -117,7 +117,7 @@ std::vector<Option> SourceFlags::Options() {
        true},
       {"--columns", &columns, "FIELD=COLUMN[:UNIT],...",
        "Map a table's columns to id, name, submit, start, end, wait, duration, limit, gpus, gpu_model, gpu_index, "
-       "cpus, memory, node, user, account, partition, kind, state, utilization",
+       "cpus, memory, node, user, account, partition, kind, state, utilization, cluster",
        "Reading files", true},
       {"--header", &header, "NAMES", "Column names for a file that has no header", "Reading files"},
       {"--decimal", &decimal, "comma|point", "The decimal mark, where 1,234 could be read two ways", "Reading files",

@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 
 #include "base/escape.h"
 #include "base/input_limits.h"
 #include "base/text.h"
+#include "formats/kubernetes/state_history.h"
 #include "formats/merge.h"
 #include "formats/place.h"
 
@@ -67,6 +69,20 @@ bool NameStatedNodes(std::vector<int> sizes, History& history) {
   std::ranges::sort(named, std::greater(), [&](const auto& entry) {
     return std::pair(entry.first, history.Text(history.nodes[entry.second].name));
   });
+  // Nodes that only their events name ran no job, perhaps because they were down.
+  std::set<std::string> idle;
+  for (const Outage& outage : history.outages) {
+    if (!history.FindNode(outage.node)) {
+      idle.insert(history.Text(outage.node));
+    }
+  }
+  if (named.size() + idle.size() > sizes.size()) {
+    history.knows.node_events = false;
+  } else {
+    for (const std::string& name : idle) {
+      named.emplace_back(0, history.NodeNamed(history.names->Find(name)));
+    }
+  }
   std::ranges::sort(sizes, std::greater());
   for (std::size_t i = 0; i < sizes.size(); ++i) {
     const std::uint32_t index =
@@ -230,13 +246,13 @@ void AddUnlistedUse(History& now, Notes& notes) {
   }
 }
 
-Result<History> MakeSnapshot(Records& records, const StatedCapacity& stated) {
+Result<History> MakeSnapshot(Records& records, const std::vector<Run>& runs, const StatedCapacity& stated) {
   History now = Frame(records);
   now.snapshot = true;
   if (records.telemetry->IsSnapshot()) {
     now.telemetry = records.telemetry;
   }
-  for (const Run& original : records.runs) {
+  for (const Run& original : runs) {
     if (original.outcome != Outcome::kRunning && original.outcome != Outcome::kPending) {
       continue;
     }
@@ -291,10 +307,17 @@ Result<std::vector<int>> ParseNodeSizes(std::string_view text) {
 }
 
 Result<Assembled> Assemble(Records& records, const StatedCapacity& stated) {
-  records.state_metrics.MoveInto(records);
+  kubernetes::RebuildFromStateMetrics(records);
   const bool lists_present = std::ranges::any_of(records.runs, &Run::from_listing) || records.has_queue_listing ||
                              records.telemetry->IsSnapshot() ||
                              std::ranges::any_of(records.nodes, [](const Node& node) { return node.now.use_stated; });
+  // A listing is the present as it was then, whatever later accounting says became of its jobs.
+  std::vector<Run> listed;
+  if (records.has_queue_listing && records.has_job_history) {
+    std::ranges::copy_if(records.runs, std::back_inserter(listed), &Run::from_listing);
+  }
+  Notes repeated;
+  MergeRuns(listed, *records.names, repeated);
   MergeRuns(records.runs, *records.names, records.notes);
   records.nodes = MergeNodes(std::move(records.nodes), *records.names);
   DropRunaways(records);
@@ -312,7 +335,8 @@ Result<Assembled> Assemble(Records& records, const StatedCapacity& stated) {
   const bool has_history = records.has_job_history || records.telemetry->IsHistory();
   Assembled assembled;
   if (lists_present || (!has_history && std::ranges::any_of(records.nodes, &Node::listed))) {
-    assembled.snapshot = UNIDLE_TRY(MakeSnapshot(records, stated));
+    assembled.snapshot = UNIDLE_TRY(
+        MakeSnapshot(records, records.has_queue_listing && records.has_job_history ? listed : records.runs, stated));
   }
   if (has_history) {
     assembled.history = UNIDLE_TRY(MakeHistory(records, stated));

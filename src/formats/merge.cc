@@ -20,8 +20,8 @@ bool SameRun(const Run& a, const Run& b) {
   if (a.cluster != b.cluster && a.cluster != Name::kNone && b.cluster != Name::kNone) {
     return false;
   }
-  // A table lists a restart under the submit time of the first try.
-  const bool restarted = a.origin == Origin::kTable && b.origin == Origin::kTable && HasStart(a) && HasStart(b) &&
+  // A table lists a restart, and `sacct -T` the next part of a run, under the first submit time.
+  const bool restarted = !a.from_listing() && !b.from_listing() && HasStart(a) && HasStart(b) &&
                          a.held().Within(b.held()).empty() && a.start != b.start;
   if (a.submit && b.submit) {
     return a.submit == b.submit && !restarted;
@@ -32,6 +32,8 @@ bool SameRun(const Run& a, const Run& b) {
   return IsOpen(a) || IsOpen(b) || a.held().length() == b.held().length();
 }
 
+using ByTime = std::multimap<std::pair<std::string, Maybe<Time>>, Run*>;
+
 class RunMerger {
  public:
   explicit RunMerger(Names& names) : names_(names) {}
@@ -40,7 +42,7 @@ class RunMerger {
   void Merge(std::vector<Run*>& group) {
     std::ranges::sort(group, [&](const Run* a, const Run* b) { return Rank(*a) > Rank(*b); });
     std::vector<Run*> kept;
-    std::multimap<std::pair<std::string, Maybe<Time>>, Run*> by_time;
+    ByTime by_time;
     for (Run* run : group) {
       // A large group is an id that a table uses over and over; only runs with a time in common can match.
       constexpr std::size_t kSmallGroup = 64;
@@ -61,6 +63,7 @@ class RunMerger {
         run->id.clear();
       }
     }
+    WaitOnce(by_time);
     for (auto& [run, parts] : std::exchange(parts_, {})) {
       JoinParts(*run, parts);
     }
@@ -71,6 +74,22 @@ class RunMerger {
 
  private:
   using Parts = std::map<std::pair<std::string, int>, Run>;  // By node and GPU index.
+
+  // Of the runs that share a submit time, each waits only from the end of the one before.
+  static void WaitOnce(const ByTime& runs) {
+    std::vector<Run*> ordered;
+    for (const auto& [key, run] : runs) {
+      ordered.push_back(run);
+    }
+    std::ranges::sort(ordered, {}, [](const Run* run) { return std::tie(run->id, run->submit, run->start); });
+    for (std::size_t i = 1; i < ordered.size(); ++i) {
+      const Run& before = *ordered[i - 1];
+      Run& run = *ordered[i];
+      if (before.id == run.id && before.cluster == run.cluster && before.submit == run.submit && run.eligible) {
+        run.eligible = std::max(run.eligible, before.end);
+      }
+    }
+  }
 
   // The record that knows most comes first. The later terms only make the order total.
   [[nodiscard]] auto Rank(const Run& run) const
@@ -180,9 +199,10 @@ class RunMerger {
         extra_.push_back(part);
         continue;
       }
-      slots.push_back(part.slots().empty()
-                          ? Slot{.node = part.node_count == 1 ? part.nodes : Name::kNone, .gpus = part.gpus}
-                          : part.slots()[0]);
+      if (part.slots().empty()) {
+        slots.push_back({.node = part.node_count == 1 ? part.nodes : Name::kNone, .gpus = part.gpus});
+      }
+      slots.insert(slots.end(), part.slots().begin(), part.slots().end());
       run.gpus += part.gpus;
       if (!key.first.empty()) {
         hosts.insert(key.first);
@@ -202,6 +222,7 @@ class RunMerger {
 // A waiting array's record stands for its tasks, less those that a later export shows on their own.
 void CountArrayTasks(std::vector<Run>& runs) {
   std::map<std::string, std::vector<std::int64_t>, std::less<>> own_records;
+  std::map<std::string, std::int64_t> running;
   std::vector<Run*> arrays;
   for (Run& run : runs) {
     if (const auto range = slurm::ArrayRange::Parse(run.id)) {
@@ -216,6 +237,7 @@ void CountArrayTasks(std::vector<Run>& runs) {
     const auto [job, task] = Cut(run.id, '_');
     if (const auto found = own_records.find(job); found != own_records.end() && AllDigits(task)) {
       found->second.push_back(ParseInteger(task).value_or(0));
+      running[found->first] += run.outcome == Outcome::kRunning ? 1 : 0;
     }
   }
   for (auto& [job, tasks] : own_records) {
@@ -234,7 +256,10 @@ void CountArrayTasks(std::vector<Run>& runs) {
     std::int64_t count = range.Count() - std::ranges::count_if(own_records[job],
                                                                [&](std::int64_t task) { return range.Contains(task); });
     if (range.throttle > 0) {
-      count = std::min(count, range.throttle);
+      count = std::min(count, std::max<std::int64_t>(range.throttle - running[job], 1));
+    }
+    if (range.throttle > 0 && running[job] >= range.throttle) {
+      run->eligible = {};
     }
     if (!counted.insert(job).second && IsOpen(*run)) {
       count = 0;
@@ -318,6 +343,7 @@ std::vector<Node> MergeNodes(std::vector<Node> nodes, const Names& names) {
     }
   }
   for (Node& node : merged) {
+    std::ranges::sort(node.offers, {}, [&](const CardSet& offer) { return std::string_view(names[offer.model]); });
     std::ranges::sort(node.partitions, {}, [&](Name name) { return std::string_view(names[name]); });
     node.partitions.erase(std::unique(node.partitions.begin(), node.partitions.end()), node.partitions.end());
   }

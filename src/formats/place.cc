@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/input_limits.h"
+#include "formats/spread.h"
 #include "model/host_list.h"
 
 namespace unidle {
@@ -19,7 +20,10 @@ GpuUnits UnitShare(const Node& node, GpuCount unit) {
   if (unit == GpuCount::kMpsShares) {
     return node.mps_share;
   }
-  return node.gpus > 0 ? node.device_share : 0;
+  if (node.gpus == 0) {
+    return 0;
+  }
+  return unit == GpuCount::kMigInstances ? node.instance_share : node.device_share;
 }
 
 class Placer {
@@ -43,11 +47,18 @@ class Placer {
       parts_.emplace_back(node, nodes.size() == 1 ? run.gpus : 0);
     }
     if (nodes.size() > 1 && !SplitBySlots(run)) {
-      SplitEvenly(run.gpus);
+      for (auto& [node, room] : parts_) {
+        room = history_.nodes[node].listed ? history_.nodes[node].gpus : run.gpus;
+      }
+      if (SpreadEvenly(run.gpus, parts_) && run.gpus > 0) {
+        spread_by_guess_.push_back(&run);
+      }
     }
     history_.Place(run, parts_);
     return {};
   }
+
+  [[nodiscard]] const std::vector<const Run*>& spread_by_guess() const { return spread_by_guess_; }
 
  private:
   Result<std::reference_wrapper<const std::vector<std::uint32_t>>> NodesOf(Name list) {
@@ -70,7 +81,7 @@ class Placer {
   GpuUnits ShareAnywhere(const Run& run) {
     const auto [entry, is_new] = anywhere_.try_emplace(std::pair(run.counted_in, run.wanted_model), 0);
     for (const Node& node : is_new ? std::span(history_.nodes) : std::span<Node>()) {
-      if (run.wanted_model == Name::kNone || std::ranges::count(node.offers, run.wanted_model) > 0) {
+      if (run.wanted_model == Name::kNone || std::ranges::count(node.offers, run.wanted_model, &CardSet::model) > 0) {
         entry->second = std::max(entry->second, UnitShare(node, run.counted_in));
       }
     }
@@ -102,7 +113,7 @@ class Placer {
       } else {
         share = node != nullptr ? UnitShare(*node, run.counted_in) : ShareAnywhere(run);
       }
-      if (share == 0 && run.counted_in == GpuCount::kDevices) {
+      if (share == 0 && run.counted_in <= GpuCount::kMigInstances) {
         share = kGpu;
       }
       if (share == 0) {
@@ -146,27 +157,12 @@ class Placer {
     return total == run.gpus;
   }
 
-  // Accounting gives a job's total only. GPUs are dealt out in turn, and no node gets more than it has.
-  void SplitEvenly(GpuUnits gpus) {
-    const GpuUnits step = gpus % kGpu == 0 ? kGpu : 1;
-    const auto room = [&](const auto& part) {
-      const Node& node = history_.nodes[part.first];
-      return node.listed ? node.gpus : gpus;
-    };
-    std::ranges::stable_sort(parts_, {}, room);
-    auto left = std::ssize(parts_);
-    for (auto& part : parts_) {
-      part.second = left == 1 ? gpus : std::min(room(part), gpus / step / left * step);
-      gpus -= part.second;
-      --left;
-    }
-  }
-
   History& history_;
   Notes& notes_;
   std::vector<std::vector<std::uint32_t>> expanded_;  // By the host list's name.
   std::map<std::pair<GpuCount, Name>, GpuUnits> anywhere_;
   Parts parts_;
+  std::vector<const Run*> spread_by_guess_;
 };
 
 // A reservation pod holds a card on behalf of fractions. It is cut into pieces that hold only what they leave over.
@@ -233,6 +229,7 @@ Status PlaceRuns(History& history, Notes& notes) {
   for (Run& run : history.runs) {
     UNIDLE_TRY(placer.Place(run));
   }
+  RespreadAroundOthers(placer.spread_by_guess(), history);
   ShareReservedCards(history);
   return {};
 }

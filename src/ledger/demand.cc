@@ -27,11 +27,11 @@ struct RequestHash {
 std::string Describe(const Node& node, const History& history) {
   std::vector<std::string> offers;
   offers.reserve(node.offers.size());
-  for (const Name name : node.offers) {
-    offers.push_back(history.Text(name));
+  for (const CardSet& offer : node.offers) {
+    offers.push_back(history.Text(offer.model));
   }
   std::ranges::sort(offers);
-  std::string text = ModelLabel(node, *history.names) + (node.only_mig ? "\nmig\n" : "\n\n") + Join(offers, ",");
+  std::string text = ModelLabel(node, *history.names) + (node.by_type_only ? "\nmig\n" : "\n\n") + Join(offers, ",");
   for (const Name name : node.partitions) {
     text += "\n" + history.Text(name);
   }
@@ -40,13 +40,13 @@ std::string Describe(const Node& node, const History& history) {
 
 bool HasModel(const Node& node, std::string_view wanted, const History& history) {
   if (wanted.empty()) {
-    return !node.only_mig || history.scheduler == Scheduler::kSlurm;
+    return !node.by_type_only || history.scheduler == Scheduler::kSlurm;
   }
   const std::vector<std::string_view> models = Split(wanted, ',');
   // Schedulers match their own names exactly; a table's names are matched by their words.
   if (!node.offers.empty()) {
-    return std::ranges::any_of(node.offers,
-                               [&](Name offer) { return std::ranges::count(models, history.Text(offer)) > 0; });
+    return std::ranges::any_of(
+        node.offers, [&](const CardSet& offer) { return std::ranges::count(models, history.Text(offer.model)) > 0; });
   }
   const std::string label = ModelLabel(node, *history.names);
   if (label.empty()) {
@@ -65,6 +65,7 @@ Reach ReachFor(const Request& request, const History& history, const NodeGroups&
                            std::ranges::any_of(node.partitions, [&](Name name) {
                              return std::ranges::count(partitions, history.Text(name)) > 0;
                            });
+    reach.offer.push_back(OfferFor(node, request.model, history));
     reach.has_model.push_back(static_cast<char>(has_model));
     reach.permitted.push_back(static_cast<char>(has_model && permitted));
     reach.permitted_wherever_model &= permitted || !has_model || node.gpus == 0;
@@ -80,7 +81,10 @@ HoldCause CauseOf(const Run& run, const History& history) {
   if (run.wait_reason == WaitReason::kReservation) {
     return HoldCause::kReservation;
   }
-  return run.wait_reason == WaitReason::kQueue || history.knows.quotas ? HoldCause::kQueueOrder : HoldCause::kUnknown;
+  const auto may_bind = [&](const Quota& quota) { return quota.qos == run.qos && quota.has_other_limits; };
+  const bool quota_ruled_out =
+      history.knows.quotas && run.qos != Name::kNone && std::ranges::none_of(history.quotas, may_bind);
+  return run.wait_reason == WaitReason::kQueue || quota_ruled_out ? HoldCause::kQueueOrder : HoldCause::kUnknown;
 }
 
 // A job that started is taken to have needed the nodes that it got; any other, the fewest that could hold it.
@@ -94,7 +98,7 @@ Request RequestFor(const Run& run, Resources largest, const History& history) {
   const auto nodes_for = [](std::int64_t need, std::int64_t most) {
     return need <= most || most == 0 ? 1 : (need + most - 1) / most;
   };
-  request.nodes = run.placement_count;
+  request.nodes = run.origin == Origin::kPodList || run.origin == Origin::kPodMetrics ? 1 : run.placement_count;
   if (request.nodes == 0) {
     request.nodes = std::max<std::int64_t>(
         {run.node_count, nodes_for(total.gpus, largest.gpus), nodes_for(total.millicpus, largest.millicpus)});
@@ -115,6 +119,21 @@ Request RequestFor(const Run& run, Resources largest, const History& history) {
 }
 
 }  // namespace
+
+int OfferFor(const Node& node, Name type, const History& history) {
+  if (node.offers.size() < 2) {
+    return -1;
+  }
+  // A pod that names no type gets a whole card, never a MIG instance.
+  const bool any_card = type == Name::kNone && history.scheduler == Scheduler::kKubernetes;
+  for (int i = 0; i < std::min(static_cast<int>(node.offers.size()), kMostOffers); ++i) {
+    const Name offered = node.offers[static_cast<std::size_t>(i)].model;
+    if (offered == type || (any_card && !history.Text(offered).ends_with("gb"))) {
+      return i;
+    }
+  }
+  return -1;
+}
 
 Resources ToResources(GpuUnits gpus, double cpus, double memory_mib) {
   return {gpus, std::llrint(std::min(cpus, 1e9) * 1000), static_cast<std::int64_t>(std::min(memory_mib, 1e12))};
@@ -174,7 +193,8 @@ void Demand::IndexQuotas(const History& history) {
   const auto for_each_quota = [&](const Run& run, const auto& visit) {
     for (const Quota& quota : history.quotas) {
       const std::array owners{run.user, run.account, run.qos};
-      if (quota.qos == run.qos) {
+      if (quota.qos == run.qos &&
+          (quota.model == Name::kNone || quota.model == run.gpu_model || quota.model == run.wanted_model)) {
         visit(quota,
               Key(history.Text(run.qos), quota.scope, history.Text(owners[static_cast<std::size_t>(quota.scope)])));
       }

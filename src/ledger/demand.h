@@ -51,10 +51,15 @@ struct Request {
   auto operator<=>(const Request&) const = default;
 };
 
+// On a node with several GPU types, the index of the one that this name draws on; otherwise -1.
+constexpr int kMostOffers = 8;
+int OfferFor(const Node& node, Name type, const History& history);
+
 // Where the requests with one model and partition can run, by node group.
 struct Reach {
   std::vector<char> has_model;
   std::vector<char> permitted;
+  std::vector<int> offer;  // See OfferFor.
   bool permitted_wherever_model = true;
   bool every_model = true;
 };

@@ -173,6 +173,12 @@ std::uint32_t Explainer::FirstWith(GpuUnits gpus) {
 
 inline bool Explainer::Admits(const Class& node_class, std::uint32_t request, Rule rule) const {
   const Reach& reach = demand_.ReachOf(request);
+  if (const int offer = reach.offer[node_class.state.group]; offer >= 0) {
+    if (node_class.state.by_offer[static_cast<std::size_t>(offer)] <
+        InOfferUnits(demand_.requests()[request].each.gpus)) {
+      return false;
+    }
+  }
   if (rule != Rule::kAsPermitted) {
     return reach.has_model[node_class.state.group] != 0;
   }

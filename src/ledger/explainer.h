@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
@@ -26,8 +27,16 @@ struct FreeState {
   std::uint32_t group = 0;
   std::uint32_t reservation = 0;  // Index into the sweep's reservation names; 0 for none.
 
+  // On a node with several GPU types, what is free of each in 28ths of a card, up to 255. The trial does not draw these
+  // down, so they rule out only the jobs that would not fit alone.
+  std::array<std::uint8_t, kMostOffers> by_offer{};
+
   auto operator<=>(const FreeState&) const = default;
 };
+
+constexpr std::uint8_t InOfferUnits(GpuUnits gpus) {
+  return static_cast<std::uint8_t>(std::clamp<GpuUnits>(gpus / (kGpu / 28), 0, 255));
+}
 
 // Says why free GPUs are free, by trying the waiting jobs on them. docs/ledger.md gives the rule.
 //

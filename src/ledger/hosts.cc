@@ -178,6 +178,7 @@ void PlaceOnOnlyNode(History& history) {
 void TakeCapacityFromCards(History& history, const NodeOfCard& node_of, Notes& notes) {
   const Telemetry& telemetry = *history.telemetry;
   std::vector<Node> nodes = history.nodes;
+  std::set<std::pair<std::string, int>> places;
   const bool whole_window = history.knows.jobs || history.snapshot;
   for (Node& node : nodes) {
     node.lifetime = whole_window ? kAlways : kNever;
@@ -189,7 +190,11 @@ void TakeCapacityFromCards(History& history, const NodeOfCard& node_of, Notes& n
     const Card& card = telemetry.cards()[i];
     Node& node = nodes[node_of[i].value_or(0)];
     node.listed = true;
-    node.AddCards(history.names->Intern(card.model), VgpuShare(card.model).value_or(kGpu));
+    // A card that replaces another has a new UUID and the same place.
+    if (card.index < 0 || card.host_is_file_name || history.snapshot ||
+        places.emplace(HostOf(card), card.index).second) {
+      node.AddCards(history.names->Intern(card.model), VgpuShare(card.model).value_or(kGpu));
+    }
     for (const auto& [instance, device] : card.devices) {
       const Span sampled = whole_window ? kAlways : SampledSpan(telemetry, telemetry.devices()[device]);
       node.lifetime = {std::min(node.lifetime.from, sampled.from), std::max(node.lifetime.to, sampled.to)};
@@ -230,6 +235,7 @@ HolderIndex::HolderIndex(const History& history) : runs_(history.telemetry->hold
       const auto found = by_id.find(id);
       if (found != by_id.end() && (runs_[found->second].empty() || runs_[found->second].back() != i)) {
         runs_[found->second].push_back(i);
+        any_match_ = true;
       }
     }
   }

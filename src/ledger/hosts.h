@@ -15,8 +15,11 @@ class HolderIndex {
   // Sorted.
   [[nodiscard]] const std::vector<std::uint32_t>& RunsOf(std::uint32_t holder) const { return runs_[holder]; }
 
+  [[nodiscard]] bool any_match() const { return any_match_; }
+
  private:
   std::vector<std::vector<std::uint32_t>> runs_;
+  bool any_match_ = false;
 };
 
 // Finds the node of each sampled card, and returns the devices of each node. Where no node list exists, the cards

@@ -264,7 +264,7 @@ void WarnOfLimits(const History& history, const Ledger& ledger, const PriceList&
     return;
   }
   if (!history.knows.node_events || history.pooled_gpus > 0) {
-    notes.Warn("no_node_events", "without node events, down time is counted as free");
+    notes.Warn("no_node_events", "without node events that match the nodes, down time is counted as free");
   }
   if (!history.knows.all_users) {
     notes.Warn("jobs_missing", "only some jobs are visible, so free GPUs are unexplained");

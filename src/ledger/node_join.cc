@@ -26,7 +26,8 @@ struct Sensor {
   Name uuid;
   FrameReader reader;
   StrayTracker strays;
-  std::vector<Span> partitioned;  // While a card has MIG instances, they speak for it.
+  std::vector<Span> partitioned;           // While a card has MIG instances, they speak for it.
+  std::vector<std::uint32_t> last_joined;  // The labels that last matched a running job.
   Time last_busy = kDistantPast;
   bool in_round = false;
   bool claimed = false;
@@ -94,9 +95,12 @@ class NodeJoin {
 
   void Run() {
     while (StartRound()) {
-      for (std::size_t i = 0; i < sensors_.size(); ++i) {
-        if (sensors_[i].in_round) {
-          ClaimByLabelOrIndex(i);
+      // Busy GPUs go first, so that a label on more GPUs than its job holds cannot hide the job's work.
+      for (const bool busy : {true, false}) {
+        for (std::size_t i = 0; i < sensors_.size(); ++i) {
+          if (sensors_[i].in_round && sensors_[i].busy() == busy) {
+            ClaimByLabelOrIndex(i);
+          }
         }
       }
       const GpuUnits undecided = ClaimByNode();
@@ -175,6 +179,12 @@ class NodeJoin {
     });
   }
 
+  // Where labels do name the recorded jobs, one that names another job rules the recorded ones out.
+  [[nodiscard]] bool IsAnotherJobs(const Sensor& sensor) const {
+    return context_.holders.any_match() && !sensor.frame().holders.empty() &&
+           sensor.frame().holders != sensor.last_joined && !NamesRecordedJob(sensor);
+  }
+
   void ClaimByLabelOrIndex(std::size_t index) {
     Sensor& sensor = sensors_[index];
     owners_.clear();
@@ -190,6 +200,9 @@ class NodeJoin {
     }
     const bool labelled = !owners_.empty();
     context_.counts.by_label += labelled ? 1 : 0;
+    if (labelled) {
+      sensor.last_joined = sensor.frame().holders;
+    }
     const auto on_card = [&](const Slot& slot) {
       if (slot.card != Name::kNone) {
         return slot.card == group || slot.card == sensor.uuid;
@@ -254,7 +267,7 @@ class NodeJoin {
       if (sensor.in_round && (sensor.claimed || sensor.frame().kernel)) {
         unsampled -= sensor.device->share;
       }
-      if (!sensor.spare() || !sensor.frame().kernel) {
+      if (!sensor.spare() || !sensor.frame().kernel || IsAnotherJobs(sensor)) {
         continue;
       }
       candidates_.push_back(i);
@@ -310,7 +323,9 @@ class NodeJoin {
 
   // `undecided` GPUs among the unclaimed ones belong to recorded runs, and must not be counted a second time.
   StrayReason JudgeUnclaimed(const Sensor& sensor, GpuUnits& undecided) {
-    const bool labelled = !sensor.frame().holders.empty();
+    // A label that outlives its job, or is on more GPUs than the job holds, tells nothing.
+    const bool labelled = !sensor.frame().holders.empty() && sensor.frame().holders != sensor.last_joined;
+    // One whose job never ran at the time points to clocks that disagree, and the job's record already counts the GPU.
     if (labelled && NamesRecordedJob(sensor)) {
       ++context_.counts.outside_run;
       return StrayReason::kNone;
@@ -321,7 +336,7 @@ class NodeJoin {
     if ((!labelled && !sensor.busy()) || context_.has_unplaced_runs) {
       return StrayReason::kNone;
     }
-    if (undecided > 0) {
+    if (undecided > 0 && !IsAnotherJobs(sensor)) {
       undecided -= sensor.device->share;
       return StrayReason::kNone;
     }
@@ -342,7 +357,7 @@ class NodeJoin {
       if (sensor.busy()) {
         sensor.last_busy = now_;
       }
-      if (sensor.claimed || undecided > 0) {
+      if (sensor.claimed || (undecided > 0 && !IsAnotherJobs(sensor))) {
         sensor.strays.Close();
       }
       if (!sensor.claimed) {

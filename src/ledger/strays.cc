@@ -34,10 +34,11 @@ void StrayTracker::Open(const Frame& frame, Time from, StrayReason reason) {
   const Telemetry& telemetry = *history_->telemetry;
   const Device& device = telemetry.devices()[device_];
   reason_ = reason;
-  // Where nothing tells of allocation, a whole card is held for as long as its node was sampled.
+  // Where nothing tells of allocation, a card that was sampled throughout is held for its node's whole lifetime.
   const Span lifetime = history_->nodes[target_.node].lifetime;
   const bool throughout = reason == StrayReason::kSampled && lifetime.to != kDistantFuture &&
-                          telemetry.cards()[device.card].devices.size() == 1;
+                          telemetry.cards()[device.card].devices.size() == 1 &&
+                          lifetime.length() <= telemetry.Extent(device).length() + 3 * frame.interval;
   const Span held = throughout ? lifetime : Span{from, kDistantFuture};
   holders_ = reason == StrayReason::kLabelled ? frame.holders : std::vector{Telemetry::kNoHolder};
   for (const std::uint32_t index : holders_) {

@@ -44,6 +44,7 @@ struct SweptNode {
   int outages = 0;
   GpuUnits broken = 0;
   std::vector<std::uint32_t> reservations;
+  std::vector<GpuUnits> free_by_offer;  // Only where it has several.
   Shares shares;
   FreeState state;
   std::uint32_t account = 0;
@@ -74,6 +75,10 @@ class Sweeper {
       const Node& node = history.nodes[i];
       nodes_[i].size = ToResources(node.gpus, node.cpus.value_or(kUnlimited), node.memory_mib.value_or(kUnlimited));
       nodes_[i].state.group = groups_.of_node[i];
+      for (std::size_t offer = 0;
+           node.offers.size() > 1 && offer < std::min<std::size_t>(node.offers.size(), kMostOffers); ++offer) {
+        nodes_[i].free_by_offer.push_back(node.offers[offer].gpus);
+      }
     }
     sweep_.bins.resize(bins.size());
     sweep_.overcommitted_of_placement.resize(history.placements.size());
@@ -222,6 +227,7 @@ class Sweeper {
       node.state.free = {shares.free, std::max<std::int64_t>(node.size.millicpus - node.used.millicpus, 0),
                          std::max<std::int64_t>(node.size.memory_mib - node.used.memory_mib, 0)};
       node.state.reservation = node.reservations.empty() ? 0 : std::ranges::min(node.reservations);
+      std::ranges::transform(node.free_by_offer, node.state.by_offer.begin(), InOfferUnits);
       node.account = explainer_.AddNode(node.state);
       node.explained.Add(explainer_.Account(node.account), -1);
       if (unusable_.size() <= node.account) {
@@ -246,6 +252,10 @@ class Sweeper {
     }
     if (node.explained.stranded > 0) {
       sweep_.stranded_during_placement[index] -= static_cast<double>(sign) * node.explained.stranded;
+    }
+    if (const int offer = node.free_by_offer.empty() ? -1 : OfferFor(history_.nodes[part.node], part.type, history_);
+        offer >= 0) {
+      node.free_by_offer[static_cast<std::size_t>(offer)] -= sign * part.gpus;
     }
     node.used = {node.used.gpus + sign * held.gpus, node.used.millicpus + sign * held.millicpus,
                  node.used.memory_mib + sign * held.memory_mib};

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <unordered_map>
 
 namespace unidle {
@@ -44,6 +45,29 @@ void Replace(const std::vector<History*>& histories, std::string_view prefix, Ge
 }  // namespace
 
 void Anonymize(const std::vector<History*>& histories) {
+  // A queue or partition is often named after the team that owns it.
+  std::set<std::string> owners;
+  for (const History* history : histories) {
+    for (const Run& run : history->runs) {
+      if (run.partition != Name::kNone) {
+        owners.insert({history->Text(run.user), history->Text(run.account)});
+      }
+    }
+  }
+  for (History* history : histories) {
+    const auto hide = [&](Name& partition) {
+      const auto owner = partition == Name::kNone ? owners.end() : owners.find(history->Text(partition));
+      if (owner != owners.end()) {
+        partition = history->names->Intern(fmt::format("partition-{}", std::distance(owners.begin(), owner)));
+      }
+    };
+    for (Run& run : history->runs) {
+      hide(run.partition);
+    }
+    for (Node& node : history->nodes) {
+      std::ranges::for_each(node.partitions, hide);
+    }
+  }
   for (const auto& entry :
        {std::pair("user", &Run::user), std::pair("account", &Run::account), std::pair("name", &Run::name)}) {
     Name Run::* const field = entry.second;

@@ -6,18 +6,28 @@
 
 namespace unidle {
 
+namespace {
+
+void AddTo(std::vector<CardSet>& sets, Name model, GpuUnits amount) {
+  const auto known = std::ranges::find(sets, model, &CardSet::model);
+  if (known == sets.end()) {
+    sets.push_back({model, amount});
+  } else {
+    known->gpus += amount;
+  }
+}
+
+}  // namespace
+
 void Node::AddCards(Name model, GpuUnits amount) {
   if (amount <= 0) {
     return;
   }
   gpus += amount;
-  const auto known = std::ranges::find(cards, model, &CardSet::model);
-  if (known == cards.end()) {
-    cards.push_back({model, amount});
-  } else {
-    known->gpus += amount;
-  }
+  AddTo(cards, model, amount);
 }
+
+void Node::Offer(Name type, GpuUnits amount) { AddTo(offers, type, amount); }
 
 std::string ModelLabel(const Node& node, const Names& names) {
   std::vector<std::string> models;

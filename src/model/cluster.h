@@ -11,6 +11,7 @@
 
 namespace unidle {
 
+// An amount of one model, or of one type that jobs can ask for.
 struct CardSet {
   Name model = Name::kNone;
   GpuUnits gpus = 0;
@@ -33,20 +34,22 @@ struct Node {
   bool cloud = false;  // Not paid for while powered off.
   Span lifetime = kAlways;
   GpuUnits gpus = 0;
-  std::vector<CardSet> cards;  // Adds up to `gpus`.
-  std::vector<Name> offers;    // The GPU types that a job can ask for here.
-  bool only_mig = false;
+  std::vector<CardSet> cards;   // Adds up to `gpus`.
+  std::vector<CardSet> offers;  // The GPU types that a job can ask for here: models and MIG profiles.
+  bool by_type_only = false;    // A request for "any GPU" cannot run here.
   std::optional<double> cpus;
   std::optional<double> memory_mib;
   std::optional<double> gpu_memory_mib;
   GpuUnits device_share = kGpu;  // Of one advertised device, shard and MPS unit; 0 where there are none.
   GpuUnits shard_share = 0;
   GpuUnits mps_share = 0;
+  GpuUnits instance_share = kGpu;  // Of a MIG instance, for one that is advertised: less where they are time-sliced.
   std::vector<Name> partitions;
   std::vector<std::string> aliases;  // Other names and addresses by which telemetry may know it.
   NodeState now;
 
   void AddCards(Name model, GpuUnits amount);
+  void Offer(Name type, GpuUnits amount);
 };
 
 // The model, or for a node with several, all of them: "a100+v100".
@@ -71,7 +74,6 @@ struct Reservation {
   Name name = Name::kNone;
   Name nodes = Name::kNone;  // A host list.
   Span span = kAlways;
-  bool maintenance = false;
 };
 
 enum class QuotaScope : std::uint8_t { kUser, kAccount, kQos };
@@ -82,6 +84,8 @@ struct Quota {
   QuotaScope scope = QuotaScope::kQos;
   std::optional<GpuUnits> gpus;
   std::optional<std::int64_t> jobs;
+  Name model = Name::kNone;       // Where the cap is on one GPU type.
+  bool has_other_limits = false;  // On CPUs, memory or further types, which are not followed.
 };
 
 }  // namespace unidle

@@ -28,7 +28,8 @@ void History::Place(Run& run, std::span<const std::pair<std::uint32_t, GpuUnits>
   run.placement_count = static_cast<std::uint32_t>(parts.size());
   const auto count = static_cast<float>(parts.size());
   for (const auto& [node, gpus] : parts) {
-    placements.push_back({node, run.cpus / count, run.memory_mib / count, gpus});
+    placements.push_back({node, run.cpus / count, run.memory_mib / count,
+                          run.gpu_model == Name::kNone ? run.wanted_model : run.gpu_model, gpus});
   }
 }
 

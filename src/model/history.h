@@ -21,6 +21,7 @@ struct Placement {
   std::uint32_t node = 0;
   float cpus = 0;
   float memory_mib = 0;
+  Name type = Name::kNone;  // Of its GPUs, where known.
   GpuUnits gpus = 0;
 };
 

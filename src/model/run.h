@@ -36,7 +36,8 @@ enum class Origin : std::uint8_t { kAccounting, kTable, kPodMetrics, kQueue, kPo
 // What a run's `gpus` counts until the nodes are known; History holds kCards and kUnknown only.
 enum class GpuCount : std::uint8_t {
   kCards,
-  kDevices,  // As the scheduler advertises them: whole cards, MIG instances, time slices or vGPUs.
+  kDevices,       // As the scheduler advertises them: whole cards, MIG instances, time slices or vGPUs.
+  kMigInstances,  // Already as shares of a card, but perhaps time-sliced.
   kShards,
   kMpsShares,
   kMemoryMib,

@@ -115,4 +115,7 @@ def test_mangled_input_never_crashes_or_unbalances_the_ledger(audit):
         assert result.returncode in (0, 2), (text, result.stderr)
         if result.returncode == 0:
             total = [float(cell or 0) for cell in result.stdout.splitlines()[1].split(",")[3:17]]
+            capacity, allocated, overcommitted, *hours = total
             assert min(total) >= 0, text
+            assert sum(hours[6:]) + overcommitted == pytest.approx(allocated, rel=1e-6, abs=1e-4), text
+            assert sum(hours) == pytest.approx(capacity or allocated, rel=1e-6, abs=1e-4), text

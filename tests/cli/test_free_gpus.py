@@ -106,3 +106,36 @@ def test_rates(audit):
 def test_waits(audit):
     waits = audit(sacct(job(1, 1, 2, submit=0), job(2, 3, 4, submit=0, gpus=2), job(3, 0, 5), waiting(4, 3)))["waits"]
     assert waits == {"runs": 3, "mean_s": 4800, "median_s": 3600, "p95_s": 10800, "max_s": 10800, "still_waiting": 1, "max_still_waiting_s": 7200, "gpu_hours": 9}
+
+
+@pytest.mark.parametrize(
+    ("gres", "held", "wanted"),
+    [
+        ("gpu:h100:2,gpu:t4:2", "gres/gpu:h100=2", "gres/gpu:h100=1"),
+        ("gpu:a100:1,gpu:1g.5gb:7", "gres/gpu:a100=1", "gres/gpu:a100=1"),
+        ("gpu:3g.20gb:1,gpu:1g.5gb:4", "gres/gpu:3g.20gb=1", "gres/gpu:3g.20gb=1"),
+    ],
+)
+def test_free_gpus_of_another_type_on_the_same_node_are_not_held_back(audit, gres, held, wanted):
+    assert "held_back" not in buckets(audit(sacct(job(1, 0, 1, tres=held), waiting(2, 0, tres=wanted)), node(gres=gres)))
+
+
+def test_running_tasks_use_up_an_arrays_throttle(audit):
+    assert buckets(audit(sacct(job("7_1", 0, 1, State="RUNNING"), waiting("7_[2-9%1]", 0)), node())) == {"unmeasured": 1, "no_demand": 3}
+
+
+@pytest.mark.parametrize(("limit", "cause"), [("gres/gpu:a100=2", "quota"), ("cpu=2", "unknown")])
+def test_queue_order_is_not_blamed_for_other_qos_limits(audit, limit, cause):
+    jobs = [job(1, 0, 1, tres="gres/gpu:a100=2", QOS="q"), waiting(2, 0, tres="gres/gpu:a100=2", QOS="q")]
+    assert causes(audit(sacct(*jobs), node(), f"Name|MaxTRESPU\nq|{limit}\n")) == {cause: 2}
+
+
+def test_maintenance_is_down_time(audit):
+    reservation = f"ReservationName=work StartTime={epoch(0)} EndTime={epoch(1)} Nodes=n2 Flags=MAINT\n"
+    assert buckets(audit(sacct(job(1, 0, 1)), TWO_NODES, reservation))["down"] == 4
+
+
+def test_events_name_a_stated_node_that_ran_nothing(audit):
+    events = f"NodeName|Start|End|State|Reason\nn2|{epoch(0)}|{epoch(1)}|DRAIN|power supply failure\n"
+    report = audit(sacct(job(1, 0, 1)), events, "--nodes", "2x4")
+    assert (buckets(report)["down"], report["reliability"]["failures"]) == (4, 1)

@@ -83,3 +83,43 @@ def test_a_listing_with_telemetry_keeps_the_pods_that_are_gone(audit):
     report = audit(listing(k8s_node(resources={GPU: "2"}), pod("p", {GPU: "1"})), text)
     assert buckets(report) == near({"working": 1, "idle": 2, "unexplained": 1})
     assert by(report, "account") == near({"team": 2, "old": 1})
+
+
+@pytest.mark.parametrize(
+    ("resources", "limits", "want"),
+    [
+        ({GPU: "4"}, {GPU: "8"}, {"fragmented": 8}),
+        ({GPU: "4"}, {GPU: "2", "cpu": "48"}, {"stranded": 2, "no_demand": 6}),
+        ({"amd.com/gpu": "4"}, {GPU: "1"}, {"no_demand": 8}),
+        ({"amd.com/gpu": "4"}, {"amd.com/gpu": "1"}, {"held_back": 1, "no_demand": 7}),
+    ],
+)
+def test_a_pod_needs_one_node_of_its_vendor(audit, resources, limits, want):
+    assert buckets(audit(listing(k8s_node("n1", resources), k8s_node("n2", resources), pod("p", limits, None)))) == want
+
+
+def test_time_sliced_mig_instances(audit):
+    sliced = k8s_node(resources={"nvidia.com/mig-1g.5gb": "28"}, labels={"nvidia.com/mig-1g.5gb.replicas": "4"})
+    snapshot = ledger(audit(listing(sliced, pod("p", {"nvidia.com/mig-1g.5gb": "14"}))))
+    assert (snapshot["capacity"], snapshot["allocated"]) == near((1, 0.5))
+
+
+def test_one_scrape_off_the_beat_changes_nothing(audit):
+    extra = series(4, 1 + 1 / 3600, 1.01, "kube_node_status_capacity", node="n1", resource="nvidia_com_gpu")
+    assert buckets(audit(pod_metrics() + extra)) == near(POD_METRICS_BUCKETS)
+
+
+def test_nodes_and_pods_that_change(audit):
+    def gpus(value, start, end, what, name):
+        return series(value, start, end, f"kube_node_status_{what}", node=name, resource="nvidia_com_gpu")
+
+    def held(start, end):
+        return series(4, start, end, "kube_pod_container_resource_requests", namespace="a", pod="web-0", node="n1", resource="nvidia_com_gpu")
+
+    steady = gpus(4, 0, 2, "capacity", "n1")
+    assert buckets(audit(steady, held(0, 0.5), gpus(lambda minute: 4 * (minute < 90), 0, 2, "allocatable", "n1")))["down"] == near(2)
+    assert ledger(audit(steady, held(0, 2), gpus(4, 0, 0.5, "capacity", "n2") + gpus(4, 1.5, 2, "capacity", "n2")))["capacity"] == near(12)
+    assert ledger(audit(steady, held(0, 0.5) + held(1.5, 2)))["allocated"] == near(4)
+    sliced_later = gpus(lambda minute: 4 if minute < 60 else 16, 0, 2, "capacity", "n1")
+    labels = series(1, 1, 2, "kube_node_labels", node="n1", label_nvidia_com_gpu_replicas=4)
+    assert ledger(audit(sliced_later, labels, held(0, 1)))["allocated"] == near(4)

@@ -41,7 +41,7 @@ def test_one_share(audit, selection):
 
 @pytest.mark.parametrize("form", [["--json"], ["--csv"], ["--details"], ["--json", "--user", "secret-a"]])
 def test_anonymize_leaves_no_name(audit, form):
-    pods = listing(k8s_node("k1"), pod("secret-pod", {"nvidia.com/gpu": "1"}, "k1", "secret-space"))
+    pods = listing(k8s_node("k1"), pod("secret-pod", {"nvidia.com/gpu": "1"}, "k1", "secret-space", labels={"kai.scheduler/queue": "secret-space"}))
     samples = series(0, 0, 20, host="k1", pod="secret-pod", namespace="secret-space") + series(0, 0, 20, host="k1", gpu=1, pod="secret-gone", namespace="secret-old")
     result = audit.run("audit", audit.write(JOBS, "secret-home/jobs.txt"), NODES, pods, samples, "--anonymize", "--html", "page.html", *form)
     assert "user-1" in result.stdout

@@ -112,3 +112,23 @@ def test_the_queue_adds_gpu_indexes_to_accounting(audit):
     report = audit(records, queue, node(), "".join(series([0, 50, 100, 0][gpu], 0, 1, gpu=gpu) for gpu in range(4)))
     assert by(report, "user", "working") == near({"u1": 1, "u2": 0.5})
     assert report["snapshot"]["allocated"] == 1
+
+
+def test_pipes_in_a_late_column_are_not_given_to_an_early_one(audit):
+    text = f'JobID|StdErr|StdOut|Submit|SubmitLine|Suspended|ElapsedRaw|AllocTRES\n1||out|{iso(0)}|env | grep "A|B 12345678" | sort|0|3600|gres/gpu=1\n'
+    assert audit(text)["window"]["from"] == iso(0)
+
+
+def test_parts_of_a_run_that_sacct_cut_at_each_exports_edge(audit):
+    report = audit(sacct(job(1, 0, 24)), sacct(job(1, 24, 30, submit=0)), node())
+    assert buckets(report) == {"unmeasured": 30, "no_demand": 90}
+
+
+def test_a_job_is_spread_around_the_others_on_its_nodes(audit):
+    report = audit(sacct(job(1, 0, 1, "n[1-2]", 6), job(2, 0, 1, "n2", 2)), node("n1") + node("n2"))
+    assert (buckets(report), ledger(report)["overcommitted"]) == ({"unmeasured": 8}, 0)
+
+
+def test_later_accounting_does_not_change_a_snapshot(audit):
+    queue = f"JobId=1 JobName=a UserId=u1(5) JobState=PENDING Reason=Priority SubmitTime={epoch(0)} TRES=gres/gpu=1\n"
+    assert audit(queue, node(), sacct(job(1, 1, 2, submit=0)))["snapshot"]["buckets"]["held_back"] == 1

@@ -84,3 +84,29 @@ def test_a_table_of_nodes_and_waiting_jobs(audit):
 
 def test_a_mapping_to_a_column_that_is_not_there(audit):
     assert "'cards', but the columns are job_id, user" in audit.refusal(CLEAN, "--columns", "gpus=cards")
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "hours"),
+    [
+        ("id,submit,start,end,gpus,state\n1,1767225600,0,1767229200,1,CANCELLED\n2,1767225600,1767225600,1767229200,1,\n", [], 1),
+        ("start,end,duration,gpus\n2026-01-01 00:00,2026-01-01 02:00,2,1\n", [], 2),
+        ("start,end,service,gpus\n2026-01-01 00:00,2026-01-01 02:00,7000,1\n", [], 2),
+        ("SpentHours,gpus\n2,1\n", ["--columns", "duration=SpentHours"], 2),
+        ("id,duration,gpus\n12,3600,4\n12.batch,3600,4\n12.0,3600,4\n13.0,3600,1\n", [], 5),
+        ("start,end,gpus\n20260101,20260103,1\n", ["--columns", "start=start:ymd,end=end:ymd"], 48),
+        ('duration,gpus,gpu_id\n3600,2,"0,1"\n3600,4,0-3\n', [], 6),
+        ("id,cluster,submit,duration,gpus\n1,a,0,3600,4\n1,b,0,3600,1\n", [], 5),
+    ],
+)
+def test_conventions_of_other_tools(audit, text, options, hours):
+    assert ledger(audit(text, *options))["allocated"] == near(hours)
+
+
+def test_one_reading_over_full_does_not_change_the_scale(audit):
+    assert buckets(audit("duration,gpus,utilization\n3600,1,0.5\n3600,1,1.01\n")) == near({"working": 0.5, "stalled": 0.5, "unmeasured": 1})
+
+
+@pytest.mark.parametrize(("rows", "gpus"), [("a,2,A100\na,2,T4\n", 4), ("a,7,1g.5gb\n", 1), ("n[1-2],4,T4\nn1,4,T4\n", 8)])
+def test_node_tables(audit, rows, gpus):
+    assert ledger(audit("node,gpus,gpu_model\n" + rows))["capacity"] == gpus

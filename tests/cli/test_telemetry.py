@@ -72,10 +72,10 @@ def test_kernels_with_no_owner_count_as_allocated(audit):
 
 
 def test_samples_at_a_runs_edges_do_not_leak_into_the_next(audit):
-    jobs = [job(1, 0, 0.504), job(2, 0.504, 1, User="u2")]
+    jobs = [job(1, 0, 0.505), job(2, 0.505, 1, User="u2")]
     report = audit(sacct(*jobs), node(gres="gpu:1"), series(lambda minute: 100 * (minute < 30), 0, 1))
-    assert by(report, "user", "working") == near({"u1": 0.504, "u2": 0})
-    assert buckets(report) == near({"working": 0.504, "idle": 0.496})
+    assert by(report, "user", "working") == near({"u1": 0.505, "u2": 0})
+    assert buckets(report) == near({"working": 0.505, "idle": 0.495})
 
 
 def test_hosts_match_by_short_name_or_by_their_jobs(audit):
@@ -151,3 +151,20 @@ def test_memory_does_not_follow_the_number_of_samples():
 
     # 18 million more samples would take 400 MiB as plain structs.
     assert peak_mib(440) - peak_mib(44) < 25
+
+
+def test_a_label_cannot_hide_a_busy_gpu(audit):
+    report = audit(sacct(job(1, 0, 1)), node(), series(0, 0, 1, hpc_job=1) + series(100, 0, 1, gpu=1, hpc_job=1))
+    assert buckets(report) == near({"working": 1, "no_demand": 3})
+    outlived = audit(sacct(job(1, 0, 0.5)), node(), series(100, 0, 1, hpc_job=1), *window(1))
+    assert by(outlived, "user", "working") == near({"u1": 0.5, "unknown": 0.5})
+
+
+def test_a_replaced_card_is_not_a_second_one(audit):
+    report = audit(series(100, 0, 0.5) + series(100, 0.5, 1, UUID="GPU-new"))
+    assert (ledger(report)["capacity"], ledger(report)["allocated"]) == near((1, 1))
+
+
+def test_a_gpu_labelled_with_another_job_is_not_joined_by_node(audit):
+    samples = series(50, 0, 0.5, hpc_job=1) + series(100, 0, 1, gpu=1, hpc_job=99)
+    assert by(audit(sacct(job(1, 0, 1)), node(gres="gpu:2"), samples), "user", "working") == near({"u1": 0.25, "unknown": 1})

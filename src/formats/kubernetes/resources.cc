@@ -10,6 +10,7 @@
 namespace unidle::kubernetes {
 namespace {
 
+constexpr std::string_view kAmdType = "amd.com/gpu";
 constexpr std::string_view kMigPrefix = "nvidia_com_mig_";
 
 std::string_view Tag(const Tags& tags, Words keys) {
@@ -199,8 +200,10 @@ Node MakeNode(std::string_view name, const Amounts& capacity, const Amounts& all
     if (!profile) {
       continue;
     }
-    footprint += Bounded(count) * profile->Footprint();
-    node.offers.push_back(names.Intern(MigType(resource)));
+    const double replicas = std::max(1.0, TagNumber(tags, {resource.substr(0, resource.find("gb") + 2) + "_replicas"}));
+    footprint += Bounded(count) / replicas * profile->Footprint();
+    node.Offer(names.Intern(MigType(resource)), ToUnits(Bounded(count) / replicas * ToGpus(profile->share())));
+    node.instance_share = ToUnits(1 / replicas);
   }
   if (footprint > 0) {
     cards += std::ceil(footprint - 0.1);
@@ -209,10 +212,14 @@ Node MakeNode(std::string_view name, const Amounts& capacity, const Amounts& all
   if (!FindMigProfile(product) && !VgpuShare(product)) {
     cards = std::max(cards, TagNumber(tags, {"nvidia_com_gpu_count"}));
   }
-  node.only_mig = footprint > 0 && plain_cards == 0;
+  node.by_type_only = footprint > 0 && plain_cards == 0;
 
   if (!product.empty()) {
-    node.offers.push_back(names.Intern(product));
+    node.Offer(names.Intern(product), ToUnits(footprint > 0 ? plain_cards : cards));
+  }
+  if (Amount(capacity, "amd_com_gpu") > 0) {
+    node.offers = {{names.Intern(kAmdType), ToUnits(cards)}};
+    node.by_type_only = true;
   }
   node.AddCards(names.Intern(product.substr(0, std::min(product.find("-MIG-"), product.find("-SHARED")))),
                 ToUnits(cards));
@@ -251,8 +258,11 @@ Run MakeRun(const PodFacts& pod, Names& names) {
       continue;
     }
     run.gpus += ToUnits(Bounded(count) * ToGpus(profile->share()));
-    run.counted_in = GpuCount::kCards;
+    run.counted_in = GpuCount::kMigInstances;
     run.wanted_model = names.Intern(MigType(resource));
+  }
+  if (Amount(pod.requests, "amd_com_gpu") > 0) {
+    run.wanted_model = names.Intern(kAmdType);
   }
   ReadFraction(pod, run);
   ReadCards(pod, run, names);

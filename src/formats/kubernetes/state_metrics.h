@@ -11,34 +11,42 @@
 
 namespace unidle {
 
-struct Records;
 using Labels = std::map<std::string, std::string, std::less<>>;
 
-// Rebuilds the history of pods and nodes from kube-state-metrics. Keeps a summary of each series, not its samples.
-class StateMetrics {
- public:
-  struct Series {
-    std::string metric;
-    Labels labels;
-    Span seen = kNever;     // From the first sample to the last.
-    Span nonzero = kNever;  // The same, of samples above zero.
-    double highest = 0;
-    std::vector<Span> raised;  // For the series that mark a node as down: its stretches above zero.
-    bool marks_outage = false;
-    Maybe<Time> previous;
-    bool previous_raised = false;
+// One series of kube-state-metrics, as the stretches in which it kept one value.
+struct StateSeries {
+  struct Stretch {
+    Span seen;  // From its first sample to its last.
+    double value = 0;
   };
 
+  std::string metric;
+  Labels labels;
+  std::vector<Stretch> stretches;
+  Duration last_gap{};
+
+  [[nodiscard]] std::string Label(std::string_view name) const;
+  [[nodiscard]] double Highest() const;
+};
+
+// Collects the series that tell the history of pods and nodes. Memory follows their changes, not their samples.
+class StateMetrics {
+ public:
+  // Samples this far apart are still one stretch, as they are to Prometheus.
+  static constexpr Duration kStaleAfter = std::chrono::minutes{5};
+
   // The series to add samples to, or null for a metric that is not used.
-  Series* Find(std::string_view metric, const Labels& labels);
-  void Add(Series& series, Maybe<Time> time, double value);
-  // Adds the runs, nodes and outages that the series describe.
-  void MoveInto(Records& records);
+  StateSeries* Find(std::string_view metric, const Labels& labels);
+  void Add(StateSeries& series, Maybe<Time> time, double value);
+
+  // The commonest time between samples; zero where no series has two.
+  [[nodiscard]] Duration Step() const;
+  // Every series that has samples, with its stretches in order.
+  std::vector<StateSeries> Take();
 
  private:
-  std::map<std::string, Series> series_;
-  Duration step_ = Duration::max();  // The shortest gap between two samples of a series.
-  Span seen_ = kNever;
+  std::map<std::string, StateSeries> series_;
+  std::map<std::chrono::seconds, std::int64_t> gaps_;
 };
 
 }  // namespace unidle

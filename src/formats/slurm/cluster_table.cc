@@ -33,14 +33,14 @@ std::optional<FailureCause> CauseOf(std::string_view state, std::string_view rea
   if (ContainsAny(text, {"ecc", "row remap", "retired page"})) {
     return FailureCause::kEcc;
   }
-  if (IsPoweredOffState(state) || ContainsAny(text, {"maint", "cold-start", "upgrade", "update", "patch", "power"}) ||
-      (text.contains("reboot") && !text.contains("unexpected"))) {
-    return std::nullopt;
+  if (ContainsAny(text, {"fail", "error", "fault", "nhc", "health", "not responding", "fell off", "fallen", "nvlink",
+                         "unexpected", "count reported lower"})) {
+    return FailureCause::kNode;
   }
-  const bool fault = ContainsAny(Lower(state), {"down", "fail", "*"}) ||
-                     ContainsAny(text, {"fail", "error", "nhc", "health", "not responding", "fell off", "fallen",
-                                        "nvlink", "count reported lower"});
-  return fault ? std::optional(FailureCause::kNode) : std::nullopt;
+  const bool planned = IsPoweredOffState(state) ||
+                       ContainsAny(text, {"maint", "cold-start", "upgrade", "update", "patch", "power", "reboot"});
+  return !planned && ContainsAny(Lower(state), {"down", "fail", "*"}) ? std::optional(FailureCause::kNode)
+                                                                      : std::nullopt;
 }
 
 bool IsNodeState(std::string_view value) {
@@ -150,7 +150,13 @@ Status ReadQos(Input& input, const Header& header, Records& records) {
       if (tres.untyped_gpus) {
         quota.gpus = ToUnits(*tres.untyped_gpus);
       }
-      if (quota.gpus || quota.jobs) {
+      if (!tres.untyped_gpus && !quota.jobs && tres.typed_gpus.size() == 1) {
+        quota.gpus = PhysicalGpus(tres);
+        quota.model = records.Intern(tres.typed_gpus[0].type);
+      }
+      quota.has_other_limits =
+          tres.cpus || tres.memory_mib || tres.nodes || (!tres.typed_gpus.empty() && quota.model == Name::kNone);
+      if (quota.gpus || quota.jobs || quota.has_other_limits) {
         records.quotas.push_back(quota);
       }
       return {};
@@ -170,7 +176,14 @@ Parsed<void> AddReservation(std::string_view name, std::string_view nodes, std::
   if (const auto count = CountHosts(nodes); !count) {
     return Unreadable(count.error().message, nodes);
   }
-  records.reservations.push_back({records.Intern(name), records.Intern(nodes), span, flags.contains("MAINT")});
+  if (!flags.contains("MAINT")) {
+    records.reservations.push_back({records.Intern(name), records.Intern(nodes), span});
+    return {};
+  }
+  // Maintenance is planned down time, not a policy that keeps jobs out.
+  for (const std::string& host : ExpandHostList(nodes).value_or(std::vector<std::string>())) {
+    records.outages.push_back({.node = records.Intern(host), .span = span});
+  }
   return {};
 }
 

@@ -17,21 +17,22 @@ void SetCapacity(const Tres& tres, Node& node, Records& records) {
   double typed = 0;
   for (const auto& [type, count] : tres.typed_gpus) {
     typed += count;
-    node.offers.push_back(records.Intern(type));
-    if (const auto profile = FindMigProfile(type)) {
+    const auto profile = FindMigProfile(type);
+    node.Offer(records.Intern(type), ToUnits(count * ToGpus(profile ? profile->share() : kGpu)));
+    if (profile) {
       mig_footprints[profile->card] += count * profile->Footprint();
     } else {
       node.AddCards(records.Intern(type), ToUnits(count));
     }
   }
   node.AddCards(Name::kNone, ToUnits(tres.gpus() - typed));
-  node.only_mig = node.gpus == 0 && !mig_footprints.empty();
+  node.by_type_only = node.gpus == 0 && !mig_footprints.empty();
   // Slurm lists instances, not cards. These are the fewest cards that could hold them.
   for (const auto& [card, footprint] : mig_footprints) {
     node.AddCards(node.cards.size() == 1 && card.empty() ? node.cards[0].model : records.Intern(card),
                   ToUnits(std::ceil(footprint - 0.1)));
   }
-  if (node.only_mig) {
+  if (node.by_type_only) {
     node.device_share = ToUnits(ToGpus(PhysicalGpus(tres)) / std::max(tres.gpus(), 1.0));
   }
   if (tres.shards > 0) {

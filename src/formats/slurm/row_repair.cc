@@ -81,7 +81,7 @@ bool RowRepair::Looks(Shape shape, std::string_view value) {
       return std::ranges::all_of(Cut(value, ' ').first, [](char c) { return !IsDigit(c) && (c < 'a' || c > 'z'); }) ||
              IsOneOf(value.substr(0, 3), {"idl", "mix", "all", "dra", "dow", "drn"});
     case Shape::kTime:
-      return std::ranges::any_of(value, IsDigit) && value.size() >= 8;
+      return value.size() >= 8 && TimeReader().Parse(value, DateOrder::kDayFirst).has_value();
     default:
       return true;
   }

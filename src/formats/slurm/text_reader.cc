@@ -18,10 +18,12 @@ std::optional<Status> TryHeader(const Header& header, Input& input, Records& rec
   if (header.Has({"jobid", "gpus"})) {
     return std::nullopt;
   }
-  if (header.Has({"name", "resvname"}) && header.Has({"timestart", "resvname"})) {
+  if (header.Has({"resvname"}) ||
+      (header.Has({"name"}) && (header.Has({"timestart"}) || (header.Has({"flags"}) && header.Has({"start"}))))) {
     return ReadReservations(input, header, records);
   }
-  if (header.Has({"nodename"}) && header.Has({"timestart"})) {
+  if (header.Has({"nodename"}) && (header.Has({"timestart"}) || (header.Has({"start"}) && header.Has({"reason"}) &&
+                                                                 !header.Has({"id", "user", "numgpus"})))) {
     return ReadEvents(input, header, records);
   }
   if (header.Has({"name"}) && header.Has({"grptres", "maxtrespu", "maxtrespa", "maxjobspu", "maxtresperuser"})) {

@@ -108,12 +108,21 @@ std::optional<Time> CellReader::MomentFromNumber(double number, const std::strin
     const auto local = TimeOf(std::round((number - kSerialOf1970) * 86400));
     return local ? std::optional(options_.times.FromLocal(local->time_since_epoch())) : std::nullopt;
   }
+  const auto as_date = [&] {
+    const std::string digits = number >= 19'900'101 && number < 21'000'000 ? fmt::format("{}", number) : "";
+    return digits.size() == 8 ? options_.times.Parse(
+                                    fmt::format("{}-{}-{}", digits.substr(0, 4), digits.substr(4, 2), digits.substr(6)))
+                              : std::nullopt;
+  };
+  if (unit == "ymd") {
+    return as_date();
+  }
   if (const auto seconds = SecondsPerUnit(unit)) {
     return TimeOf(number * *seconds);
   }
   constexpr double kSerialOf2010 = 40179;
   constexpr double kSerialOf2040 = 51136;
-  ++(number >= kSerialOf2010 && number < kSerialOf2040 ? serial_dates_ : other_dates_);
+  ++((number >= kSerialOf2010 && number < kSerialOf2040) || as_date() ? serial_dates_ : other_dates_);
   const auto time = options_.times.FromNumber(number);
   if (!time && number > 0) {
     ambiguity_ = fmt::format(

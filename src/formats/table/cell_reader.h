@@ -28,7 +28,7 @@ class CellReader {
   Parsed<Maybe<Duration>> Length(Field field);
 
   [[nodiscard]] const std::string& ambiguity() const { return ambiguity_; }
-  // Whether every time so far would also make sense as a spreadsheet's count of days.
+  // Whether every time so far would also make sense as a spreadsheet's count of days, or as YYYYMMDD.
   [[nodiscard]] bool LooksLikeSerialDates() const { return serial_dates_ > 0 && other_dates_ == 0; }
   [[nodiscard]] bool saw_percent_sign() const { return saw_percent_sign_; }
 

@@ -39,17 +39,18 @@ constexpr std::array<FieldNames, kFieldCount> kFields = {{
     {"node", "node nodename nodelist host hostname machine machineid server sn"},
     {"user", "user username userid owner uid"},
     {"account", "account project team namespace tenant group department"},
-    {"partition", "partition queue pool vc cluster"},
+    {"partition", "partition queue pool vc"},
     {"kind", "kind workloadkind workloadtype jobtype workload class type"},
     {"state", "state status finalstatus outcome jobstate jobstatus result phase podphase"},
     {"utilization", "utilization utilisation gpuutilization gpuutilisation gpuutil util avggpuutil meangpuutil"},
+    {"cluster", "cluster"},
 }};
 
 bool IsTime(Field field) { return field == Field::kSubmit || field == Field::kStart || field == Field::kEnd; }
 
 bool IsUnitOf(Field field, std::string_view unit) {
   if (IsTime(field)) {
-    return SecondsPerUnit(unit) || IsOneOf(unit, {"dmy", "mdy", "excel", "utc", "epoch", "unix"});
+    return SecondsPerUnit(unit) || IsOneOf(unit, {"dmy", "mdy", "ymd", "excel", "utc", "epoch", "unix"});
   }
   if (field == Field::kWait || field == Field::kDuration || field == Field::kLimit) {
     return SecondsPerUnit(unit).has_value();
@@ -61,6 +62,18 @@ bool IsUnitOf(Field field, std::string_view unit) {
     return unit == "milli";
   }
   return field == Field::kUtilization && IsOneOf(unit, {"percent", "pct", "%", "ratio", "fraction"});
+}
+
+// The heading's last word, as in "runtime_h", "Runtime (min)" or "RuntimeHours", if it is a unit.
+std::string UnitInHeading(Field field, std::string_view heading) {
+  std::size_t word = heading.size();
+  const auto starts_word = [&](std::size_t at) {
+    return IsLetter(heading[at]) && (!IsLetter(heading[at - 1]) || (heading[at] <= 'Z' && heading[at - 1] >= 'a'));
+  };
+  while (word > 1 && !starts_word(--word)) {
+  }
+  const std::string unit = word > 0 && word < heading.size() && starts_word(word) ? Squash(heading.substr(word)) : "";
+  return IsUnitOf(field, unit) ? unit : "";
 }
 
 }  // namespace
@@ -126,7 +139,7 @@ bool Columns::Recognise(Field field, std::string_view aliases, const std::vector
         continue;
       }
       const std::string unit = name.substr(alias.size());
-      if (!unit.empty() && !IsUnitOf(field, unit)) {
+      if (unit.empty() ? alias == "service" : !IsUnitOf(field, unit)) {
         continue;
       }
       index_[static_cast<std::size_t>(field)] = column;
@@ -150,10 +163,8 @@ Columns::Columns(const std::vector<std::string>& header, const ColumnMap& chosen
     }
     const auto at = static_cast<std::size_t>(field);
     // The heading's own unit holds unless the user names another.
-    const std::size_t last_word = Lower(*column).find_last_of("_ ([");
-    const std::string heading_unit = last_word == std::string::npos ? "" : Squash(column->substr(last_word));
     index_[at] = column - header.begin();
-    units_[at] = choice.unit.empty() && IsUnitOf(field, heading_unit) ? heading_unit : choice.unit;
+    units_[at] = choice.unit.empty() ? UnitInHeading(field, *column) : choice.unit;
   }
   for (std::size_t i = 0; i < kFieldCount; ++i) {
     if (!index_[i]) {

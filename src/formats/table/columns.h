@@ -33,8 +33,9 @@ enum class Field : std::uint8_t {
   kKind,
   kState,
   kUtilization,
+  kCluster,
 };
-constexpr std::size_t kFieldCount = static_cast<std::size_t>(Field::kUtilization) + 1;
+constexpr std::size_t kFieldCount = static_cast<std::size_t>(Field::kCluster) + 1;
 
 std::string_view NameOf(Field field);
 

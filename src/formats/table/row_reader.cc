@@ -3,10 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/escape.h"
 #include "base/input_limits.h"
 #include "base/text.h"
+#include "formats/slurm/resources.h"
 #include "model/host_list.h"
 
 namespace unidle {
@@ -65,8 +67,8 @@ Status RowReader::Finish() {
   }
   if (cells_.LooksLikeSerialDates()) {
     return InputError(input_.name() +
-                      ": the times look like a spreadsheet's day numbers; give each time column's unit, as in "
-                      "--columns start=COLUMN:excel (or :s for seconds)");
+                      ": the times look like dates written as numbers; give each time column's unit, as in --columns "
+                      "start=COLUMN:excel, :ymd or :s");
   }
   ScaleUtilization();
   return {};
@@ -75,10 +77,10 @@ Status RowReader::Finish() {
 void RowReader::ScaleUtilization() {
   const std::string& unit = columns_.Unit(Field::kUtilization);
   const bool inferred_ratio =
-      unit.empty() && !cells_.saw_percent_sign() && highest_utilization_ > 0 && highest_utilization_ <= 1;
+      unit.empty() && !cells_.saw_percent_sign() && fractional_utilization_ && highest_utilization_ < 1.5;
   if (inferred_ratio) {
     records_.notes.Warn("utilization_as_ratio",
-                        "utilization never passes 1 and is read as a ratio; if it is percent, use --columns "
+                        "utilization lies between 0 and 1 and is read as a ratio; if it is percent, use --columns "
                         "utilization=COLUMN:percent");
   }
   const double full = inferred_ratio || IsOneOf(unit, {"ratio", "fraction"}) ? 1 : 100;
@@ -97,19 +99,58 @@ void RowReader::ScaleUtilization() {
 }
 
 Parsed<void> RowReader::ReadNode() {
-  const std::optional<double> gpus = UNIDLE_TRY(cells_.Amount(Field::kGpus));
-  if (!gpus || *gpus > limits::kGpusPerRecord || cells_.Text(Field::kNode).empty()) {
+  const std::optional<double> count = UNIDLE_TRY(cells_.Amount(Field::kGpus));
+  const auto hosts = ExpandHostList(cells_.Text(Field::kNode));
+  if (!hosts) {
+    return Unreadable(hosts.error().message, cells_.Text(Field::kNode));
+  }
+  if (!count || *count > limits::kGpusPerRecord || hosts->empty()) {
     return Unreadable("the node has no name or no GPU count");
   }
-  Node node{.name = records_.Intern(cells_.Text(Field::kNode))};
-  node.AddCards(records_.Intern(cells_.Text(Field::kGpuModel)), ToUnits(*gpus));
-  node.cpus = UNIDLE_TRY(cells_.Amount(Field::kCpus));
-  node.memory_mib = UNIDLE_TRY(cells_.Amount(Field::kMemory));
-  if (const Name partition = records_.Intern(cells_.Text(Field::kPartition)); partition != Name::kNone) {
-    node.partitions = {partition};
+  if (records_.nodes.size() + hosts->size() > limits::kNodes) {
+    return Unreadable("past the limit on nodes");
   }
-  records_.nodes.push_back(std::move(node));
+  const Name model = records_.Intern(cells_.Text(Field::kGpuModel));
+  const auto profile = FindMigProfile(cells_.Text(Field::kGpuModel));
+  const GpuUnits gpus = ToUnits(profile ? std::ceil(*count * profile->Footprint() - 0.1) : *count);
+  Node described;
+  described.cpus = UNIDLE_TRY(cells_.Amount(Field::kCpus));
+  described.memory_mib = UNIDLE_TRY(cells_.Amount(Field::kMemory));
+  const Name partition = records_.Intern(cells_.Text(Field::kPartition));
+  for (const std::string& host : *hosts) {
+    // A node has a row for each of its models, and perhaps for each of its partitions.
+    const auto [entry, is_new] = node_rows_.try_emplace(host, records_.nodes.size());
+    described.name = records_.Intern(host);
+    Node& node = is_new ? records_.nodes.emplace_back(described) : records_.nodes[entry->second];
+    const auto known = std::ranges::find(node.cards, model, &CardSet::model);
+    if (known != node.cards.end() && known->gpus != gpus) {
+      return Unreadable("the node is listed again with another GPU count", host);
+    }
+    if (known == node.cards.end()) {
+      node.AddCards(model, gpus);
+    }
+    if (partition != Name::kNone) {
+      node.partitions.push_back(partition);
+    }
+  }
   return {};
+}
+
+// A duration in an unknown unit yields to a start and an end that it is nowhere near.
+Parsed<Maybe<Duration>> RowReader::ReadDuration(const Run& run) {
+  constexpr int kFarApart = 20;
+  const Maybe<Duration> duration = UNIDLE_TRY(cells_.Length(Field::kDuration));
+  if (!duration || !run.start || !run.end || !columns_.Unit(Field::kDuration).empty()) {
+    return duration;
+  }
+  const auto [shorter, longer] = std::minmax({*duration, run.held().length()});
+  if (longer <= kFarApart * shorter + std::chrono::seconds{30}) {
+    return duration;
+  }
+  records_.notes.Warn(
+      "duration_ignored",
+      "some durations are far from end minus start, which is used instead; name their unit with --columns");
+  return Maybe<Duration>();
 }
 
 Parsed<void> RowReader::ReadTimes(Run& run) {
@@ -118,7 +159,15 @@ Parsed<void> RowReader::ReadTimes(Run& run) {
   run.end = UNIDLE_TRY(cells_.Moment(Field::kEnd));
   run.limit = UNIDLE_TRY(cells_.Length(Field::kLimit));
   const Maybe<Duration> wait = UNIDLE_TRY(cells_.Length(Field::kWait));
-  const Maybe<Duration> duration = UNIDLE_TRY(cells_.Length(Field::kDuration));
+  // Databases write "never" as 0, which is a time only in a trace that counts from its own start.
+  constexpr Time kYear1980{std::chrono::days{3652}};
+  const bool dated = std::max({run.submit, run.start, run.end}) > Maybe<Time>(kYear1980);
+  for (Maybe<Time>* time : {&run.submit, &run.start, &run.end}) {
+    if (dated && time->value_or(kYear1980) < Time{std::chrono::days{1}}) {
+      *time = {};
+    }
+  }
+  const Maybe<Duration> duration = UNIDLE_TRY(ReadDuration(run));
   run.eligible = run.submit;
   if (!run.start && run.submit && wait) {
     run.start = *run.submit + *wait;
@@ -167,17 +216,24 @@ Parsed<void> RowReader::ReadTimes(Run& run) {
 
 Parsed<void> RowReader::ReadGpus(Run& run) {
   const std::optional<double> count = UNIDLE_TRY(cells_.Amount(Field::kGpus));
-  const std::optional<double> index = UNIDLE_TRY(cells_.Amount(Field::kGpuIndex));
+  const std::string_view index_text = cells_.Text(Field::kGpuIndex);
+  const auto indexes = index_text.empty()
+                           ? std::vector<int>()
+                           : slurm::ParseIndexes(index_text.ends_with(".0") ? Cut(index_text, '.').first : index_text);
+  if (!indexes) {
+    return Unreadable("gpu_index is not an index or a list of them", index_text);
+  }
   const std::optional<double> utilization = UNIDLE_TRY(cells_.Amount(Field::kUtilization));
-  if (!count && !index) {
+  if (!count && indexes->empty()) {
     return Unreadable("the row has no GPU count");
   }
-  if (count > limits::kGpusPerRecord || index > limits::kGpusPerRecord) {
+  if (count > limits::kGpusPerRecord) {
     return Unreadable("gpus is not a number in range", cells_.Text(Field::kGpus));
   }
   const std::string_view model = cells_.Text(Field::kGpuModel);
   const auto profile = FindMigProfile(model);
-  const double devices = index ? std::min(count.value_or(1), 1.0) : count.value_or(0);
+  const double devices =
+      indexes->empty() ? count.value_or(0) : std::min(count.value_or(1), 1.0) * static_cast<double>(indexes->size());
   run.gpus = ToUnits(devices * (profile ? ToGpus(profile->share()) : 1));
   run.gpu_model = run.wanted_model = records_.Intern(model);
 
@@ -188,13 +244,15 @@ Parsed<void> RowReader::ReadGpus(Run& run) {
   }
   run.nodes = run.start ? records_.Intern(nodes) : Name::kNone;
   run.node_count = static_cast<std::uint32_t>(*hosts);
-  if (index || utilization) {
+  const std::vector<int> slots = indexes->empty() && utilization ? std::vector{-1} : *indexes;
+  for (const int index : slots) {
     run.Detail().slots.push_back({.node = *hosts == 1 ? run.nodes : Name::kNone,
-                                  .index = static_cast<int>(index.value_or(-1)),
-                                  .gpus = run.gpus,
+                                  .index = index,
+                                  .gpus = run.gpus / std::ssize(slots),
                                   .mean_kernel = utilization});
-    highest_utilization_ = std::max(highest_utilization_, utilization.value_or(0));
   }
+  highest_utilization_ = std::max(highest_utilization_, utilization.value_or(0));
+  fractional_utilization_ |= utilization && *utilization != std::floor(*utilization);
   return {};
 }
 
@@ -214,6 +272,13 @@ Parsed<void> RowReader::ReadRun(std::int64_t line) {
   if (IsOneOf(Squash(cells_.Text(Field::kId)), {"total", "totals", "sum", "grandtotal"})) {
     return Unreadable("a row of totals is not a job");
   }
+  // Tables made from sacct keep its steps, which repeat the job's GPUs.
+  const auto [job, step] = Cut(cells_.Text(Field::kId), '.');
+  const bool follows_job = records_.runs.size() > first_run_ && records_.runs.back().id == job;
+  if (!job.empty() && IsDigit(job[0]) &&
+      (IsOneOf(step, {"batch", "extern", "interactive"}) || (AllDigits(step) && follows_job))) {
+    return {};
+  }
   const std::string_view state = cells_.Text(Field::kState);
   Run run{.id = RepairUtf8(cells_.Text(Field::kId)), .outcome = OutcomeOf(state), .origin = Origin::kTable};
   UNIDLE_TRY(ReadTimes(run));
@@ -223,7 +288,8 @@ Parsed<void> RowReader::ReadRun(std::int64_t line) {
   run.name = records_.Intern(cells_.Text(Field::kName));
   run.user = records_.Intern(cells_.Text(Field::kUser));
   run.account = records_.Intern(cells_.Text(Field::kAccount));
-  run.partition = records_.Intern(cells_.Text(Field::kPartition));
+  run.cluster = records_.Intern(cells_.Text(Field::kCluster));
+  run.partition = cells_.Has(Field::kPartition) ? records_.Intern(cells_.Text(Field::kPartition)) : run.cluster;
   if (cells_.Has(Field::kKind)) {
     run.kind = NamedKind(cells_.Text(Field::kKind));
   }

@@ -18,7 +18,7 @@ class SeriesSink {
  private:
   std::optional<Telemetry::Series> gpu_;
   double scale_ = 1;
-  StateMetrics::Series* state_ = nullptr;
+  StateSeries* state_ = nullptr;
 };
 
 // Stores a reading, or counts it as impossible.
