@@ -38,7 +38,9 @@ def audit(*arguments: str | Path, stdin: IO[bytes] | None = None) -> Measured:
             sys.exit(f"unidle failed with status {status}")
         output.seek(0)
         hours = json.load(output)["gpu_hours"]
-    return Measured(usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, hours["allocated"], hours["buckets"]["working"])
+    return Measured(
+        usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, hours["allocated"], hours["buckets"]["working"]
+    )
 
 
 def generator(days: int) -> subprocess.Popen[bytes]:
@@ -53,7 +55,10 @@ def measure_telemetry() -> None:
         if abs(result.working / (GPUS * days * 24) - 0.5) > 1e-4:
             sys.exit(f"wrong result: {result}")
         samples = GPUS * days * 1440 * 2
-        print(f"| unidle, {days} days | {samples:,} | {samples / result.cpu_s:,.0f} | {result.peak_mib:.0f} MiB |", flush=True)
+        print(
+            f"| unidle, {days} days | {samples:,} | {samples / result.cpu_s:,.0f} | {result.peak_mib:.0f} MiB |",
+            flush=True,
+        )
     with generator(1) as source:
         began = time.process_time()
         lines = sum(1 for line in source.stdout or () if line.rsplit(b" ", 2))

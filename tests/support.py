@@ -51,7 +51,16 @@ class Cli:
         """An argument that is bytes, a dict or several lines of text is written to a file first."""
         words = [self.write(a) if isinstance(a, bytes | dict) or "\n" in str(a) else a for a in arguments]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("UNIDLE_")} | (env or {})
-        return subprocess.run([UNIDLE, *map(str, words)], cwd=self.folder, env=environment, input=stdin, capture_output=True, text=True, timeout=600, check=False)
+        return subprocess.run(
+            [UNIDLE, *map(str, words)],
+            cwd=self.folder,
+            env=environment,
+            input=stdin,
+            capture_output=True,
+            text=True,
+            timeout=600,
+            check=False,
+        )
 
     def text(self, *arguments, **options):
         result = self.run("audit", *arguments, **options)
@@ -92,10 +101,21 @@ def job(number, start, end, node="n1", gpus=1, cpus=4, submit=None, tres=None, w
     """One sacct record. With no start, it is waiting."""
     tres = tres or f"cpu={cpus},{f'gres/gpu={gpus},' if gpus else ''}mem=16G,node=1"
     submitted = epoch(start if submit is None else submit)
-    record = {"JobID": number, "User": "u1", "JobName": "run", "Submit": submitted, "Eligible": submitted, "ReqTRES": wants or tres}
+    record = {
+        "JobID": number,
+        "User": "u1",
+        "JobName": "run",
+        "Submit": submitted,
+        "Eligible": submitted,
+        "ReqTRES": wants or tres,
+    }
     if start is None:
         return record | {"State": "PENDING", "Start": "Unknown", "End": "Unknown", "NodeList": "None assigned"} | fields
-    return record | {"State": "COMPLETED", "Start": epoch(start), "End": epoch(end), "NodeList": node, "AllocTRES": tres} | fields
+    return (
+        record
+        | {"State": "COMPLETED", "Start": epoch(start), "End": epoch(end), "NodeList": node, "AllocTRES": tres}
+        | fields
+    )
 
 
 def waiting(number, since, **fields):
@@ -119,7 +139,8 @@ def series(value, start, end, metric="DCGM_FI_DEV_GPU_UTIL", gpu=0, host="n1", e
     name = metric + "{" + ",".join(f'{key}="{text}"' for key, text in labels.items()) + "}"
     offset = every // 2 if metric.startswith("DCGM") else 0
     return "".join(
-        f"{name} {value((t - epoch(start)) / 60) if callable(value) else value} {t}\n" for t in range(epoch(start) + offset, epoch(end), every)
+        f"{name} {value((t - epoch(start)) / 60) if callable(value) else value} {t}\n"
+        for t in range(epoch(start) + offset, epoch(end), every)
     )
 
 
@@ -135,9 +156,21 @@ def container(limits, **more):
 
 
 def pod(name, limits, on="n1", namespace="team", phase="Running", labels=None, annotations=None, **spec):
-    metadata = {"name": name, "namespace": namespace, "creationTimestamp": iso(0), "labels": labels or {}, "annotations": annotations or {}}
+    metadata = {
+        "name": name,
+        "namespace": namespace,
+        "creationTimestamp": iso(0),
+        "labels": labels or {},
+        "annotations": annotations or {},
+    }
     spec = {"containers": [container(limits)]} | ({"nodeName": on} if on else {}) | spec
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec, "status": {"phase": phase if on else "Pending"}}
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": metadata,
+        "spec": spec,
+        "status": {"phase": phase if on else "Pending"},
+    }
 
 
 def listing(*items):
@@ -162,7 +195,16 @@ def pod_metrics():
         + series(lambda minute: int(minute >= 180), 0, 4, "kube_node_spec_unschedulable", node="n1")
         + one("first", 3, 0, 0, 2)
         + one("second", 2, 1, 2, 4)
-        + series(lambda minute: int(minute >= 120), 1, 4, "kube_pod_status_phase", namespace="team", pod="second", uid="second", phase="Succeeded")
+        + series(
+            lambda minute: int(minute >= 120),
+            1,
+            4,
+            "kube_pod_status_phase",
+            namespace="team",
+            pod="second",
+            uid="second",
+            phase="Succeeded",
+        )
     )
 
 

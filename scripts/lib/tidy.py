@@ -39,7 +39,9 @@ def fingerprint(source: Path, command: str, version: str) -> str:
 def check(source: Path, marker: Path, build: Path) -> bool:
     if marker.exists():
         return True
-    result = subprocess.run([TIDY, "--quiet", "-p", str(build), str(source)], capture_output=True, text=True, check=False)
+    result = subprocess.run(
+        [TIDY, "--quiet", "-p", str(build), str(source)], capture_output=True, text=True, check=False
+    )
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False
@@ -51,7 +53,9 @@ def main() -> int:
     build, cache = Path(sys.argv[1]).resolve(), Path(sys.argv[2])
     cache.mkdir(parents=True, exist_ok=True)
     version = subprocess.run([TIDY, "--version"], capture_output=True, text=True, check=True).stdout
-    commands = {Path(entry["file"]): entry["command"] for entry in json.loads((build / "compile_commands.json").read_text())}
+    commands = {
+        Path(entry["file"]): entry["command"] for entry in json.loads((build / "compile_commands.json").read_text())
+    }
     markers = {
         source: cache / fingerprint(source, command, version)
         for source, command in commands.items()

@@ -70,6 +70,7 @@ Reach ReachFor(const Request& request, const History& history, const NodeGroups&
     reach.permitted.push_back(static_cast<char>(has_model && permitted));
     reach.permitted_wherever_model &= permitted || !has_model || node.gpus == 0;
     reach.every_model &= has_model || node.gpus == 0;
+    reach.everywhere &= (has_model && permitted && reach.offer.back() < 0) || node.gpus == 0;
   }
   return reach;
 }

@@ -62,6 +62,7 @@ struct Reach {
   std::vector<int> offer;  // See OfferFor.
   bool permitted_wherever_model = true;
   bool every_model = true;
+  bool everywhere = true;  // Permitted on every GPU node, whatever GPUs it has free.
 };
 
 // The distinct requests of a history, numbered in the order that they are tried: largest first.

@@ -64,7 +64,10 @@ void Explainer::RemoveNode(const FreeState& state) {
 void Explainer::ChangeWaiting(std::uint32_t request, std::int64_t jobs) {
   auto queue = std::ranges::lower_bound(queues_, request, {}, &Queue::request);
   if (queue == queues_.end() || queue->request != request) {
-    queue = queues_.insert(queue, {request, 0, 0});
+    const Request& asked = demand_.requests()[request];
+    const bool unrestricted = asked.nodes == 1 && asked.reservation == Name::kNone && asked.quotas == QuotaIds();
+    queue = queues_.insert(queue,
+                           {.request = request, .runs_anywhere = unrestricted && demand_.ReachOf(request).everywhere});
   }
   queue->jobs += jobs;
   if (queue->jobs == 0) {
@@ -87,7 +90,10 @@ void Explainer::Charge(double hours, bool blind, Explained& total) {
   hours_ = hours;
   blind_ = blind;
   total_ = &total;
-  first_with_ = {};
+  if (ChargeIfRoomy()) {
+    return;
+  }
+  first_need_ = {};
   pieces_.resize(classes_.size());
   for (std::uint32_t i = 0; i < classes_.size(); ++i) {
     pieces_[i] = {classes_[i].state.free, classes_[i].nodes, i, i + 1};
@@ -123,6 +129,52 @@ void Explainer::Charge(double hours, bool blind, Explained& total) {
     ChangeRunning(quotas, -gpus, -jobs);
   }
   quota_drawn_.clear();
+}
+
+// If each waiting job could have a node to itself that fits the largest of them, the trial is bound to place them all.
+// This spares it when it would cost most: with many nodes free, in many states. Those nodes share the result evenly.
+bool Explainer::ChargeIfRoomy() {
+  Resources largest;
+  std::int64_t jobs = 0;
+  std::array<GpuUnits, kHoldCauseNames.size()> asked{};
+  for (const Queue& queue : queues_) {
+    if (!queue.runs_anywhere) {
+      return false;
+    }
+    const Request& request = demand_.requests()[queue.request];
+    largest = {std::max(largest.gpus, request.gpus), std::max(largest.millicpus, request.each.millicpus),
+               std::max(largest.memory_mib, request.each.memory_mib)};
+    jobs += queue.jobs;
+    asked[static_cast<std::size_t>(request.cause)] += request.gpus * queue.jobs;
+  }
+  roomy_.clear();
+  std::int64_t nodes = 0;
+  for (auto each = classes_.rbegin(); each != classes_.rend() && each->state.free.gpus >= largest.gpus; ++each) {
+    if (each->state.free.millicpus < largest.millicpus || each->state.free.memory_mib < largest.memory_mib ||
+        each->state.reservation != 0) {
+      continue;
+    }
+    roomy_.push_back(&*each);
+    nodes += each->nodes;
+  }
+  if (nodes < jobs) {
+    return false;
+  }
+  for (std::size_t cause = 0; cause < asked.size(); ++cause) {
+    if (asked[cause] == 0) {
+      continue;
+    }
+    const double hours = ToGpus(asked[cause]) * hours_;
+    const double per_node = hours / static_cast<double>(nodes);
+    total_->held_back.values[cause] += hours;
+    for (const Class* each : roomy_) {
+      accounts_[each->account].held_back.values[cause] += per_node;
+      if (blind_) {
+        accounts_[each->account].while_blind += per_node;
+      }
+    }
+  }
+  return true;
 }
 
 void Explainer::TryWithinQuota(Queue& queue, Rule rule) {
@@ -162,13 +214,19 @@ std::int64_t Explainer::Place(Queue& queue, std::int64_t jobs, Rule rule) {
   return placed;
 }
 
-std::uint32_t Explainer::FirstWith(GpuUnits gpus) {
-  if (gpus != first_with_.first) {
-    const auto first =
-        std::ranges::partition_point(classes_, [&](const Class& each) { return each.state.free.gpus < gpus; });
-    first_with_ = {gpus, first == classes_.end() ? kEnd : static_cast<std::uint32_t>(first - classes_.begin())};
+// Queues that differ only in memory or policy are neighbours, and pieces only shrink, so the search can resume.
+std::uint32_t Explainer::FirstFor(const Resources& need) {
+  if (need.gpus != first_need_.gpus || need.millicpus != first_need_.millicpus) {
+    first_need_ = need;
+    const auto first = std::ranges::partition_point(classes_, [&](const Class& each) {
+      return std::pair(each.state.free.gpus, each.state.free.millicpus) < std::pair(need.gpus, need.millicpus);
+    });
+    first_ = first == classes_.end() ? kEnd : static_cast<std::uint32_t>(first - classes_.begin());
   }
-  return first_with_.second;
+  while (first_ != kEnd && (pieces_[first_].free.gpus < need.gpus || pieces_[first_].free.millicpus < need.millicpus)) {
+    first_ = pieces_[first_].next;
+  }
+  return first_;
 }
 
 inline bool Explainer::Admits(const Class& node_class, std::uint32_t request, Rule rule) const {
@@ -203,7 +261,7 @@ inline bool Explainer::Fits(const Piece& piece, const Resources& need, std::uint
   const Resources& each = demand_.requests()[request].each;
   const Resources need = rule == Rule::kGpusOnly ? Resources{each.gpus} : each;
   std::int64_t left = jobs;
-  for (std::uint32_t at = FirstWith(need.gpus); at != kEnd && left > 0;) {
+  for (std::uint32_t at = FirstFor(need); at != kEnd && left > 0;) {
     if (!Fits(pieces_[at], need, request, rule)) {
       at = pieces_[at].next;
       continue;
@@ -221,7 +279,7 @@ bool Explainer::PlaceGang(std::uint32_t request, Rule rule, bool commit) {
   const Resources smaller = rule == Rule::kGpusOnly ? Resources{gang.each.gpus} : gang.each;
   const Resources larger{smaller.gpus + kGpu, smaller.millicpus, smaller.memory_mib};
   std::array parts{std::pair(larger, gang.larger_nodes), std::pair(smaller, gang.nodes - gang.larger_nodes)};
-  for (std::uint32_t at = FirstWith(smaller.gpus); at != kEnd && parts[0].second + parts[1].second > 0;) {
+  for (std::uint32_t at = FirstFor(smaller); at != kEnd && parts[0].second + parts[1].second > 0;) {
     const Piece piece = pieces_[at];
     std::int64_t unused = piece.nodes;
     for (auto& [need, wanted] : parts) {

@@ -78,15 +78,18 @@ class Explainer {
   struct Queue {
     std::uint32_t request = 0;
     std::int64_t jobs = 0;
-    std::int64_t left = 0;  // In this trial.
+    std::int64_t left = 0;       // In this trial.
+    bool runs_anywhere = false;  // On any one node that has the room and is not reserved.
   };
   enum class Rule : std::uint8_t { kAsPermitted, kAnyPartition, kOverQuota, kGpusOnly };
 
+  bool ChargeIfRoomy();
   void TryWithinQuota(Queue& queue, Rule rule);
   std::int64_t Place(Queue& queue, std::int64_t jobs, Rule rule);
   std::int64_t PlaceSingles(std::uint32_t request, std::int64_t jobs, Rule rule);
   bool PlaceGang(std::uint32_t request, Rule rule, bool commit);
-  std::uint32_t FirstWith(GpuUnits gpus);
+  // The first piece with the GPUs and CPUs for `need`.
+  std::uint32_t FirstFor(const Resources& need);
   [[nodiscard]] bool Admits(const Class& node_class, std::uint32_t request, Rule rule) const;
   [[nodiscard]] bool Fits(const Piece& piece, const Resources& need, std::uint32_t request, Rule rule) const;
   // Takes `need` from the first `nodes` of a piece. Returns the piece that holds the others, if any are left.
@@ -107,9 +110,11 @@ class Explainer {
   // The trial under way.
   std::vector<Piece> pieces_;
   std::vector<std::tuple<QuotaIds, GpuUnits, std::int64_t>> quota_drawn_;
+  std::vector<const Class*> roomy_;
   std::vector<double> group_free_;
   std::vector<double> group_left_;
-  std::pair<GpuUnits, std::uint32_t> first_with_;  // The last answer of FirstWith; queues of one size are neighbours.
+  Resources first_need_;  // What FirstFor was last asked, and its answer.
+  std::uint32_t first_ = 0;
   double hours_ = 0;
   bool blind_ = false;
   Explained* total_ = nullptr;

@@ -48,6 +48,7 @@ struct AmountsBy {
   double operator[](Key key) const { return values[static_cast<std::size_t>(key)]; }
   [[nodiscard]] double Sum() const { return std::accumulate(values.begin(), values.end(), 0.0); }
   void Add(const AmountsBy& other, double factor = 1) {
+#pragma GCC unroll 16
     for (std::size_t i = 0; i < kCount; ++i) {
       values[i] += other.values[i] * factor;
     }

@@ -9,7 +9,7 @@
 namespace unidle {
 
 // A piece of text that many records share. Its number follows input order, so never sort by it.
-enum class Name : std::uint32_t { kNone };
+enum class Name : std::uint32_t { kNone };  // NOLINT(performance-enum-size): it takes values beyond those named.
 
 constexpr std::size_t IndexOf(Name name) { return static_cast<std::size_t>(name); }
 

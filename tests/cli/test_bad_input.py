@@ -9,7 +9,13 @@ GOOD = sacct(job(1, 0, 1))
 
 
 def test_bad_records_are_counted_by_cause_and_lose_no_others(audit):
-    text = sacct(job(1, 0, 1), job(2, 0, 1, Start="noon"), job(3, 0, 1, Start="later"), job(4, 2, 1), job(5, 0, 1, "n[1-99999999999]"))
+    text = sacct(
+        job(1, 0, 1),
+        job(2, 0, 1, Start="noon"),
+        job(3, 0, 1, Start="later"),
+        job(4, 2, 1),
+        job(5, 0, 1, "n[1-99999999999]"),
+    )
     path = audit.write(text + "6|u1|cut\n" + sacct(job(7, 0, 1)), "jobs.txt")
     report = audit(path)
     assert ledger(report)["allocated"] == 2
@@ -46,9 +52,16 @@ def test_a_damaged_json_line_does_not_swallow_the_next(audit):
         (GOOD.encode() + b"x" * (5 << 20), "bad:3: the line is longer than the limit"),
         (b'{"a":' * 100_000, "nested deeper than the limit of 64"),
         (b"apiVersion: v1\nx: " + b"[" * 100_000, "YAML"),
-        pytest.param(gzip.compress(GOOD.encode() + (b" " * 4095 + b"\n") * 40_000), "decompresses past the limit", marks=pytest.mark.heavy),
         pytest.param(
-            b"apiVersion: v1\na0: &a0 [" + b"x" * 500 + b"]\n" + b"".join(b"a%d: &a%d [*a%d,*a%d]\n" % (i + 1, i + 1, i, i) for i in range(50)),
+            gzip.compress(GOOD.encode() + (b" " * 4095 + b"\n") * 40_000),
+            "decompresses past the limit",
+            marks=pytest.mark.heavy,
+        ),
+        pytest.param(
+            b"apiVersion: v1\na0: &a0 ["
+            + b"x" * 500
+            + b"]\n"
+            + b"".join(b"a%d: &a%d [*a%d,*a%d]\n" % (i + 1, i + 1, i, i) for i in range(50)),
             "past the limit",
             marks=pytest.mark.heavy,
         ),
@@ -99,12 +112,31 @@ def test_mangled_input_never_crashes_or_unbalances_the_ledger(audit):
     samples = [
         sacct(job(1, 0, 1, "n[1-2]", 4), job("2_1", 0, 1, tres="gres/shard=2"), waiting("2_[2-9%3]", 0)),
         node(gres="gpu:a100:4(S:0),shard:8", more="GresUsed=gpu:a100:1(IDX:0)"),
-        series(50, 0, 0.05, hpc_job=1) + series(0.5, 0, 0.05, "DCGM_FI_PROF_GR_ENGINE_ACTIVE", gpu=1, GPU_I_ID=1, GPU_I_PROFILE="1g.5gb"),
+        series(50, 0, 0.05, hpc_job=1)
+        + series(0.5, 0, 0.05, "DCGM_FI_PROF_GR_ENGINE_ACTIVE", gpu=1, GPU_I_ID=1, GPU_I_PROFILE="1g.5gb"),
         "id,submit,start,end,gpus,node,gpu_index,utilization\n1,0,5,2026-01-01 10:00,2,n1,0,5\n",
         audit.write(listing(k8s_node(), pod("p", {"nvidia.com/gpu": "1"}))).read_text(),
         "\n".join(pod_metrics().splitlines()[::100]),
     ]
-    junk = ["", "-1", "0", "1e308", "99999999999999999999", "NaN", "|", ",", '"', "\n", "[", "]", "{", "\\", "é", ":", "="]
+    junk = [
+        "",
+        "-1",
+        "0",
+        "1e308",
+        "99999999999999999999",
+        "NaN",
+        "|",
+        ",",
+        '"',
+        "\n",
+        "[",
+        "]",
+        "{",
+        "\\",
+        "é",
+        ":",
+        "=",
+    ]
     dice = random.Random(1)
     for _ in range(120):
         text = dice.choice(samples)

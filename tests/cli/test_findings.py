@@ -2,7 +2,23 @@ import json
 
 import pytest
 
-from support import Cli, buckets, epoch, ids, iso, job, k8s_node, ledger, listing, near, node, pod, sacct, series, waiting
+from support import (
+    Cli,
+    buckets,
+    epoch,
+    ids,
+    iso,
+    job,
+    k8s_node,
+    ledger,
+    listing,
+    near,
+    node,
+    pod,
+    sacct,
+    series,
+    waiting,
+)
 
 MEMORY = "DCGM_FI_DEV_FB_USED"
 
@@ -10,7 +26,9 @@ MEMORY = "DCGM_FI_DEV_FB_USED"
 def gpu(kernel, gpu=0, memory=60_000, power=350, hours=4, **labels):
     labels = {"gpu": gpu, "modelName": "NVIDIA A100-SXM4-80GB"} | (labels or {"hpc_job": 1})
     others = ((MEMORY, memory), ("DCGM_FI_DEV_FB_FREE", 80_000 - memory), ("DCGM_FI_DEV_POWER_USAGE", power))
-    return series(kernel, 0, hours, **labels) + "".join(series(value, 0, hours, metric, **labels) for metric, value in others)
+    return series(kernel, 0, hours, **labels) + "".join(
+        series(value, 0, hours, metric, **labels) for metric, value in others
+    )
 
 
 @pytest.mark.parametrize(
@@ -43,14 +61,30 @@ def test_one_job_gets_its_finding_and_no_other(audit, record, samples, want):
 
 
 def test_a_healthy_cluster_gets_none(audit):
-    jobs = [job(i, i // 2, i // 2 + 1, f"n{i % 2}", 4, submit=max(0, i // 2 - 0.2), TimelimitRaw=90, State="FAILED" if i == 9 else "COMPLETED") for i in range(48)]
-    samples = "".join(series(lambda minute: 90 + minute % 9, 0, 24, gpu=g, host=f"n{n}") for n in range(2) for g in range(4))
+    jobs = [
+        job(
+            i,
+            i // 2,
+            i // 2 + 1,
+            f"n{i % 2}",
+            4,
+            submit=max(0, i // 2 - 0.2),
+            TimelimitRaw=90,
+            State="FAILED" if i == 9 else "COMPLETED",
+        )
+        for i in range(48)
+    ]
+    samples = "".join(
+        series(lambda minute: 90 + minute % 9, 0, 24, gpu=g, host=f"n{n}") for n in range(2) for g in range(4)
+    )
     report = audit(sacct(*jobs), node("n0") + node("n1"), samples)
     assert (report["findings"], report["telemetry_coverage_percent"]) == ([], 100)
 
 
 def test_stranding_is_laid_at_the_cpu_jobs_owner(audit):
-    (finding,) = audit(sacct(job(1, 0, 2, gpus=0, cpus=32, User="cpu-user"), job(2, 2, 4, gpus=4, submit=0)), node())["findings"]
+    (finding,) = audit(sacct(job(1, 0, 2, gpus=0, cpus=32, User="cpu-user"), job(2, 2, 4, gpus=4, submit=0)), node())[
+        "findings"
+    ]
     assert (finding["id"], finding["gpu_hours"], finding["owners"][0]["name"]) == ("stranded_gpus", 8, "cpu-user")
 
 
@@ -66,7 +100,9 @@ def test_time_limits(audit):
 
 
 def test_a_node_that_keeps_failing(audit):
-    events = "NodeName|TimeStart|TimeEnd|State|Reason\n" + "".join(f"n2|{epoch(h)}|{epoch(h + 1)}|DOWN|Not responding\n" for h in (2, 10, 20))
+    events = "NodeName|TimeStart|TimeEnd|State|Reason\n" + "".join(
+        f"n2|{epoch(h)}|{epoch(h + 1)}|DOWN|Not responding\n" for h in (2, 10, 20)
+    )
     events += "".join(f"n1|{epoch(h)}|{epoch(h + 1)}|DRAIN|kernel upgrade\n" for h in (2, 10, 20))
     (finding,) = audit(sacct(job(1, 0, 24)), node("n1") + node("n2"), events)["findings"]
     assert (finding["id"], finding["gpu_hours"], finding["owners"][0]["name"]) == ("failing_nodes", 12, "n2")
@@ -87,9 +123,13 @@ def test_the_audit_finds_what_the_demo_planted(tmp_path, seed):
     report = json.loads(cli.run("demo", "--seed", seed, "--json").stdout)
     planted = report["planted_gpu_hours"]
     found = {finding["id"]: finding["gpu_hours"] for finding in report["findings"]}
-    assert (ledger(report)["allocated"], buckets(report)["down"]) == near((planted.pop("allocated"), planted.pop("down")), 0.01)
+    assert (ledger(report)["allocated"], buckets(report)["down"]) == near(
+        (planted.pop("allocated"), planted.pop("down")), 0.01
+    )
     assert {name: found[name] for name in planted} == pytest.approx(planted, rel=0.03)
-    assert {"fragmentation", "stranded_gpus", "partition_imbalance", "failing_nodes", "time_limits"} <= ids(report["findings"])
+    assert {"fragmentation", "stranded_gpus", "partition_imbalance", "failing_nodes", "time_limits"} <= ids(
+        report["findings"]
+    )
     sizes = [size for size in found.values() if size is not None]
     assert (sizes, report["warnings"]) == (sorted(sizes, reverse=True), [])
 

@@ -1,9 +1,26 @@
 import pytest
 
-from support import POD_METRICS_BUCKETS, buckets, by, container, ids, k8s_node, ledger, listing, near, pod, pod_metrics, series
+from support import (
+    POD_METRICS_BUCKETS,
+    buckets,
+    by,
+    container,
+    ids,
+    k8s_node,
+    ledger,
+    listing,
+    near,
+    pod,
+    pod_metrics,
+    series,
+)
 
 GPU = "nvidia.com/gpu"
-A100 = {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB", "nvidia.com/gpu.count": "2", "nvidia.com/gpu.memory": "40000"}
+A100 = {
+    "nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB",
+    "nvidia.com/gpu.count": "2",
+    "nvidia.com/gpu.memory": "40000",
+}
 HAMI = "GPU-a,10,40000,100,NVIDIA-A100,0,true:GPU-b,10,40000,100,NVIDIA-A100,0,true:"
 
 
@@ -15,7 +32,10 @@ HAMI = "GPU-a,10,40000,100,NVIDIA-A100,0,true:GPU-b,10,40000,100,NVIDIA-A100,0,t
         (pod("p", {GPU: "2"}, phase="Succeeded"), 0),
         (pod("p", {GPU: "1"}, initContainers=[container({GPU: "3"})]), 3),
         (pod("p", {GPU: "1"}, initContainers=[container({GPU: "1"}, restartPolicy="Always")]), 2),
-        (pod("p", {GPU: "1"}, initContainers=[container({GPU: "1"}, restartPolicy="Always"), container({GPU: "3"})]), 4),
+        (
+            pod("p", {GPU: "1"}, initContainers=[container({GPU: "1"}, restartPolicy="Always"), container({GPU: "3"})]),
+            4,
+        ),
         (pod("p", {}, annotations={"gpu-fraction": "0.25", "gpu-fraction-num-devices": "2"}), 0.5),
     ],
 )
@@ -27,12 +47,35 @@ def test_what_a_pod_holds(audit, a_pod, gpus):
     ("a_node", "a_pod", "gpus"),
     [
         (k8s_node(resources={GPU: "8"}, labels=A100 | {"nvidia.com/gpu.replicas": "4"}), pod("p", {GPU: "1"}), 0.25),
-        (k8s_node(resources={GPU + ".shared": "8"}, labels={"nvidia.com/gpu.replicas": "4"}), pod("p", {GPU + ".shared": "2"}), 0.5),
-        (k8s_node(resources={GPU: "14"}, labels={"nvidia.com/gpu.product": "A100-MIG-1g.5gb", "nvidia.com/gpu.count": "14"}), pod("p", {GPU: "1"}), 1 / 7),
-        (k8s_node(resources={GPU: "1", "nvidia.com/mig-3g.20gb": "2"}, labels=A100), pod("p", {"nvidia.com/mig-3g.20gb": "1"}), 3 / 7),
+        (
+            k8s_node(resources={GPU + ".shared": "8"}, labels={"nvidia.com/gpu.replicas": "4"}),
+            pod("p", {GPU + ".shared": "2"}),
+            0.5,
+        ),
+        (
+            k8s_node(
+                resources={GPU: "14"},
+                labels={"nvidia.com/gpu.product": "A100-MIG-1g.5gb", "nvidia.com/gpu.count": "14"},
+            ),
+            pod("p", {GPU: "1"}),
+            1 / 7,
+        ),
+        (
+            k8s_node(resources={GPU: "1", "nvidia.com/mig-3g.20gb": "2"}, labels=A100),
+            pod("p", {"nvidia.com/mig-3g.20gb": "1"}),
+            3 / 7,
+        ),
         (k8s_node(resources={GPU: "2"}, labels=A100), pod("p", {}, annotations={"gpu-memory": "10000"}), 0.25),
-        (k8s_node(resources={GPU: "20"}, annotations={"hami.io/node-nvidia-register": HAMI}), pod("p", {GPU: "1", GPU + "mem": "10k"}), 0.25),
-        (k8s_node(resources={GPU: "20"}, annotations={"hami.io/node-nvidia-register": HAMI}), pod("p", {GPU: "1", GPU + "mem": "4000", GPU + "cores": "50"}), 0.5),
+        (
+            k8s_node(resources={GPU: "20"}, annotations={"hami.io/node-nvidia-register": HAMI}),
+            pod("p", {GPU: "1", GPU + "mem": "10k"}),
+            0.25,
+        ),
+        (
+            k8s_node(resources={GPU: "20"}, annotations={"hami.io/node-nvidia-register": HAMI}),
+            pod("p", {GPU: "1", GPU + "mem": "4000", GPU + "cores": "50"}),
+            0.5,
+        ),
         (k8s_node(resources={GPU: "20"}, annotations={"hami.io/node-nvidia-register": HAMI}), pod("p", {GPU: "1"}), 1),
     ],
 )
@@ -54,14 +97,23 @@ def test_a_reservation_pod_holds_what_its_fractions_leave(audit):
 def test_free_gpus_now(audit):
     broken = k8s_node("n3")
     broken["status"]["allocatable"] = broken["status"]["capacity"] | {GPU: "3"}
-    pods = [pod("cpu", {"cpu": "31500m"}), pod("three", {GPU: "2"}, "n3"), pod("waits", {GPU: "4", "cpu": "1"}, None), pod("gated", {GPU: "1"}, None, schedulingGates=[{"name": "g"}])]
+    pods = [
+        pod("cpu", {"cpu": "31500m"}),
+        pod("three", {GPU: "2"}, "n3"),
+        pod("waits", {GPU: "4", "cpu": "1"}, None),
+        pod("gated", {GPU: "1"}, None, schedulingGates=[{"name": "g"}]),
+    ]
     report = audit(listing(k8s_node(), k8s_node("n2", unschedulable=True), broken), listing(*pods))
     assert buckets(report) == {"stranded": 4, "down": 5, "unmeasured": 2, "no_demand": 1}
 
 
 def test_yaml_lists_and_documents(audit):
     item = "apiVersion: v1\nkind: Pod\nmetadata: {name: %s}\nspec:\n  nodeName: n1\n  containers:\n  - resources: {limits: {nvidia.com/gpu: 2}}\n"
-    as_list = "apiVersion: v1\nitems:\n" + "".join("- " + (item % n).replace("\n", "\n  ").rstrip(" ") for n in "ab") + "kind: List\n"
+    as_list = (
+        "apiVersion: v1\nitems:\n"
+        + "".join("- " + (item % n).replace("\n", "\n  ").rstrip(" ") for n in "ab")
+        + "kind: List\n"
+    )
     for text in (as_list, item % "a" + "---\n" + item % "b"):
         assert buckets(audit(text, k8s_node(resources={GPU: "4"}))) == {"unmeasured": 4}
 
@@ -79,7 +131,11 @@ def test_history_from_kube_state_metrics(audit):
 
 
 def test_a_listing_with_telemetry_keeps_the_pods_that_are_gone(audit):
-    text = series(100, 0, 1, pod="gone", namespace="old") + series(0, 1, 2) + series(0, 0, 2, gpu=1, pod="p", namespace="team")
+    text = (
+        series(100, 0, 1, pod="gone", namespace="old")
+        + series(0, 1, 2)
+        + series(0, 0, 2, gpu=1, pod="p", namespace="team")
+    )
     report = audit(listing(k8s_node(resources={GPU: "2"}), pod("p", {GPU: "1"})), text)
     assert buckets(report) == near({"working": 1, "idle": 2, "unexplained": 1})
     assert by(report, "account") == near({"team": 2, "old": 1})
@@ -114,11 +170,24 @@ def test_nodes_and_pods_that_change(audit):
         return series(value, start, end, f"kube_node_status_{what}", node=name, resource="nvidia_com_gpu")
 
     def held(start, end):
-        return series(4, start, end, "kube_pod_container_resource_requests", namespace="a", pod="web-0", node="n1", resource="nvidia_com_gpu")
+        return series(
+            4,
+            start,
+            end,
+            "kube_pod_container_resource_requests",
+            namespace="a",
+            pod="web-0",
+            node="n1",
+            resource="nvidia_com_gpu",
+        )
 
     steady = gpus(4, 0, 2, "capacity", "n1")
-    assert buckets(audit(steady, held(0, 0.5), gpus(lambda minute: 4 * (minute < 90), 0, 2, "allocatable", "n1")))["down"] == near(2)
-    assert ledger(audit(steady, held(0, 2), gpus(4, 0, 0.5, "capacity", "n2") + gpus(4, 1.5, 2, "capacity", "n2")))["capacity"] == near(12)
+    assert buckets(audit(steady, held(0, 0.5), gpus(lambda minute: 4 * (minute < 90), 0, 2, "allocatable", "n1")))[
+        "down"
+    ] == near(2)
+    assert ledger(audit(steady, held(0, 2), gpus(4, 0, 0.5, "capacity", "n2") + gpus(4, 1.5, 2, "capacity", "n2")))[
+        "capacity"
+    ] == near(12)
     assert ledger(audit(steady, held(0, 0.5) + held(1.5, 2)))["allocated"] == near(4)
     sliced_later = gpus(lambda minute: 4 if minute < 60 else 16, 0, 2, "capacity", "n1")
     labels = series(1, 1, 2, "kube_node_labels", node="n1", label_nvidia_com_gpu_replicas=4)

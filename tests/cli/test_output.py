@@ -41,9 +41,26 @@ def test_one_share(audit, selection):
 
 @pytest.mark.parametrize("form", [["--json"], ["--csv"], ["--details"], ["--json", "--user", "secret-a"]])
 def test_anonymize_leaves_no_name(audit, form):
-    pods = listing(k8s_node("k1"), pod("secret-pod", {"nvidia.com/gpu": "1"}, "k1", "secret-space", labels={"kai.scheduler/queue": "secret-space"}))
-    samples = series(0, 0, 20, host="k1", pod="secret-pod", namespace="secret-space") + series(0, 0, 20, host="k1", gpu=1, pod="secret-gone", namespace="secret-old")
-    result = audit.run("audit", audit.write(JOBS, "secret-home/jobs.txt"), NODES, pods, samples, "--anonymize", "--html", "page.html", *form)
+    pods = listing(
+        k8s_node("k1"),
+        pod(
+            "secret-pod", {"nvidia.com/gpu": "1"}, "k1", "secret-space", labels={"kai.scheduler/queue": "secret-space"}
+        ),
+    )
+    samples = series(0, 0, 20, host="k1", pod="secret-pod", namespace="secret-space") + series(
+        0, 0, 20, host="k1", gpu=1, pod="secret-gone", namespace="secret-old"
+    )
+    result = audit.run(
+        "audit",
+        audit.write(JOBS, "secret-home/jobs.txt"),
+        NODES,
+        pods,
+        samples,
+        "--anonymize",
+        "--html",
+        "page.html",
+        *form,
+    )
     assert "user-1" in result.stdout
     assert "secret" not in result.stdout + result.stderr + (audit.folder / "page.html").read_text()
 
@@ -55,13 +72,19 @@ def test_anonymize_keeps_the_figures(audit):
 def test_names_stay_text(audit):
     records = sacct(job(1, 0, 1, User='=cmd(),"x"', State="FAILED"), job(2, 0, 1, User="\x1b[2Jboo"))
     rows = list(csv.DictReader(audit.text(records, "--csv", "--by", "user").splitlines()))
-    assert [(row["name"], row["allocated"], row["capacity"]) for row in rows] == [("?[2Jboo", "1.000000", ""), ("'=cmd(),\"x\"", "1.000000", "")]
+    assert [(row["name"], row["allocated"], row["capacity"]) for row in rows] == [
+        ("?[2Jboo", "1.000000", ""),
+        ('\'=cmd(),"x"', "1.000000", ""),
+    ]
     assert "\x1b" not in audit.text(records, "--details") + audit.text(records)
 
 
 def test_the_summary_fits_one_screen(audit):
     long = "x" * 200
-    jobs = [job(i, 0, 40, "n1", User=long + str(i), State=state, JobName="bash") for i, state in enumerate(["FAILED", "TIMEOUT", "COMPLETED"])]
+    jobs = [
+        job(i, 0, 40, "n1", User=long + str(i), State=state, JobName="bash")
+        for i, state in enumerate(["FAILED", "TIMEOUT", "COMPLETED"])
+    ]
     for text in (audit.text(sacct(*jobs, waiting(9, 0)), NODES), audit.run("demo", "--gpus", 32, "--days", 3).stdout):
         assert 10 < len(text.splitlines()) <= 24
         assert max(map(len, text.splitlines())) <= 80
@@ -74,6 +97,10 @@ def test_the_export_guide_is_a_valid_script(audit):
 def test_the_manual_lists_every_key_warning_and_finding(audit):
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     code = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cc"))
-    names = {*audit(JOBS, NODES), *re.findall(r'(?:Warn|Open)\(\s*"(\w+)",', code), *re.findall(r'findings,\s*"(\w+)",', code)}
+    names = {
+        *audit(JOBS, NODES),
+        *re.findall(r'(?:Warn|Open)\(\s*"(\w+)",', code),
+        *re.findall(r'findings,\s*"(\w+)",', code),
+    }
     assert len(names) > 70
     assert {name for name in names if f"`{name}`" not in manual} == set()

@@ -78,5 +78,7 @@ def test_one_gpu_in_many_series(audit):
 
 def test_idle_cost_is_not_allocated_cost(audit):
     """opencost/opencost#3900"""
-    cost = audit(sacct(job(1, 0, 10)), series(lambda minute: 100 * (minute > 480), 0, 10, hpc_job=1), "--price", 3)["cost"]
+    cost = audit(sacct(job(1, 0, 10)), series(lambda minute: 100 * (minute > 480), 0, 10, hpc_job=1), "--price", 3)[
+        "cost"
+    ]
     assert (cost["allocated"], cost["buckets"]["idle"], cost["assumed"]) == (near(30), near(24), False)

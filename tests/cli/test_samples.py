@@ -64,7 +64,9 @@ def test_snapshots(audit, data, names, capacity, allocated, some_buckets):
     assert {name: snapshot["buckets"][name] for name in some_buckets} == near(some_buckets)
 
 
-@pytest.mark.parametrize(("name", "seconds", "percent"), [("smi-log-v100.csv", 107, 3.67), ("smi-log-noheader.csv", 9642, 1.43)])
+@pytest.mark.parametrize(
+    ("name", "seconds", "percent"), [("smi-log-v100.csv", 107, 3.67), ("smi-log-noheader.csv", 9642, 1.43)]
+)
 def test_logs(audit, data, name, seconds, percent):
     report = audit(data / "formats" / name)
     assert ledger(report)["capacity"] * 3600 == near(seconds, 1)

@@ -20,7 +20,9 @@ ROW = ["1", "a, b", "CANCELLED by 7", iso(0)[:-1], iso(2)[:-1], "n[1,3]", "cpu=2
         ",".join,
         lambda row: "|".join(row) + "|",
         lambda row: ",".join(f'"{cell}"' for cell in row),
-        lambda row: " ".join(f"{cell:>25}" for cell in row) + ("\n" + " ".join(["-" * 25] * len(row)) if row is FIELDS else ""),
+        lambda row: (
+            " ".join(f"{cell:>25}" for cell in row) + ("\n" + " ".join(["-" * 25] * len(row)) if row is FIELDS else "")
+        ),
     ],
 )
 def test_every_layout_reads_alike(audit, layout):
@@ -83,21 +85,34 @@ def test_a_runaway_is_over_twice_its_limit_and_a_day_past_it(audit):
 
 
 def test_the_repeated_hour_is_settled_by_order(audit):
-    text = "JobID|Submit|Start|End|AllocTRES\n1|2025-11-02T01:40:00|2025-11-02T01:45:00|2025-11-02T01:15:00|gres/gpu=2\n"
+    text = (
+        "JobID|Submit|Start|End|AllocTRES\n1|2025-11-02T01:40:00|2025-11-02T01:45:00|2025-11-02T01:15:00|gres/gpu=2\n"
+    )
     assert ledger(audit(text, "--timezone", "America/New_York"))["allocated"] == 1
 
 
 def test_jobstats_comments(audit):
     summary = {"nodes": {"n1": {"gpu_utilization": {"0": 80, "3": 0}, "gpu_used_memory": {"0": 2**35, "3": 0}}}}
     comment = "JS1:" + base64.b64encode(gzip.compress(json.dumps(summary).encode())).decode()
-    report = audit(sacct(job(1, 0, 1, gpus=2, AdminComment=comment), job(2, 0, 1, AdminComment="JS1:Short"), job(3, 0, 1, AdminComment=comment[:30])))
+    report = audit(
+        sacct(
+            job(1, 0, 1, gpus=2, AdminComment=comment),
+            job(2, 0, 1, AdminComment="JS1:Short"),
+            job(3, 0, 1, AdminComment=comment[:30]),
+        )
+    )
     assert buckets(report) == near({"working": 0.8, "stalled": 0.2, "idle": 1, "unmeasured": 2})
     assert "unused_gpus" in ids(report["findings"])
     assert "jobstats_unreadable" in ids(report["warnings"])
 
 
 def test_gpuutil_is_a_peak_and_not_a_mean(audit):
-    jobs = [job(1, 0, 1), job("1.batch", 0, 1, TRESUsageInAve="gres/gpuutil=100"), job(2, 0, 2), job("2.0", 0, 2, TRESUsageInAve="gres/gpuutil=0")]
+    jobs = [
+        job(1, 0, 1),
+        job("1.batch", 0, 1, TRESUsageInAve="gres/gpuutil=100"),
+        job(2, 0, 2),
+        job("2.0", 0, 2, TRESUsageInAve="gres/gpuutil=0"),
+    ]
     report = audit(sacct(*jobs))
     assert buckets(report) == {"unmeasured": 3}
     assert [(f["id"], f["jobs"]) for f in report["findings"]] == [("no_gpu_use_recorded", ["2"])]
@@ -108,7 +123,9 @@ def test_the_queue_adds_gpu_indexes_to_accounting(audit):
         f"JobId=1 JobName=a JobState=FAILED\n UserId=u1(5) JobState=RUNNING RunTime=01:00:00 SubmitTime={epoch(0)} StartTime={epoch(0)}\n"
         " NodeList=n1 TRES=cpu=4,gres/gpu=1\n Nodes=n1 GRES=gpu:a100:1(IDX:2)\n"
     )
-    records = sacct(job(1, 0, 1, State="RUNNING", End="Unknown", ElapsedRaw=3600), job(2, 0, 1, User="u2", ElapsedRaw=3600))
+    records = sacct(
+        job(1, 0, 1, State="RUNNING", End="Unknown", ElapsedRaw=3600), job(2, 0, 1, User="u2", ElapsedRaw=3600)
+    )
     report = audit(records, queue, node(), "".join(series([0, 50, 100, 0][gpu], 0, 1, gpu=gpu) for gpu in range(4)))
     assert by(report, "user", "working") == near({"u1": 1, "u2": 0.5})
     assert report["snapshot"]["allocated"] == 1

@@ -62,7 +62,9 @@ def test_rows_with_no_id_are_distinct_within_a_file(audit):
 
 
 def test_a_row_with_a_gpu_index_is_one_gpu(audit):
-    rows = "".join(f"7,0,0,3600,2,{node},{index},{percent}\n" for node, index, percent in (("a", 0, 90), ("a", 1, 0), ("b", 0, 60)))
+    rows = "".join(
+        f"7,0,0,3600,2,{node},{index},{percent}\n" for node, index, percent in (("a", 0, 90), ("a", 1, 0), ("b", 0, 60))
+    )
     text = "id,submit,start,end,gpus,node,gpu_index,utilization\n" + rows
     report = audit(text, text)
     assert buckets(report) == near({"working": 1.5, "stalled": 0.5, "idle": 1})
@@ -89,7 +91,11 @@ def test_a_mapping_to_a_column_that_is_not_there(audit):
 @pytest.mark.parametrize(
     ("text", "options", "hours"),
     [
-        ("id,submit,start,end,gpus,state\n1,1767225600,0,1767229200,1,CANCELLED\n2,1767225600,1767225600,1767229200,1,\n", [], 1),
+        (
+            "id,submit,start,end,gpus,state\n1,1767225600,0,1767229200,1,CANCELLED\n2,1767225600,1767225600,1767229200,1,\n",
+            [],
+            1,
+        ),
         ("start,end,duration,gpus\n2026-01-01 00:00,2026-01-01 02:00,2,1\n", [], 2),
         ("start,end,service,gpus\n2026-01-01 00:00,2026-01-01 02:00,7000,1\n", [], 2),
         ("SpentHours,gpus\n2,1\n", ["--columns", "duration=SpentHours"], 2),
@@ -104,9 +110,13 @@ def test_conventions_of_other_tools(audit, text, options, hours):
 
 
 def test_one_reading_over_full_does_not_change_the_scale(audit):
-    assert buckets(audit("duration,gpus,utilization\n3600,1,0.5\n3600,1,1.01\n")) == near({"working": 0.5, "stalled": 0.5, "unmeasured": 1})
+    assert buckets(audit("duration,gpus,utilization\n3600,1,0.5\n3600,1,1.01\n")) == near(
+        {"working": 0.5, "stalled": 0.5, "unmeasured": 1}
+    )
 
 
-@pytest.mark.parametrize(("rows", "gpus"), [("a,2,A100\na,2,T4\n", 4), ("a,7,1g.5gb\n", 1), ("n[1-2],4,T4\nn1,4,T4\n", 8)])
+@pytest.mark.parametrize(
+    ("rows", "gpus"), [("a,2,A100\na,2,T4\n", 4), ("a,7,1g.5gb\n", 1), ("n[1-2],4,T4\nn1,4,T4\n", 8)]
+)
 def test_node_tables(audit, rows, gpus):
     assert ledger(audit("node,gpus,gpu_model\n" + rows))["capacity"] == gpus

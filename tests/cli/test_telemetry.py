@@ -66,7 +66,11 @@ def test_jobs_that_share_a_node_are_not_guessed(audit):
 
 
 def test_kernels_with_no_owner_count_as_allocated(audit):
-    report = audit(sacct(job(1, 0, 1)), node(), series(100, 0, 1, hpc_job=1) + series(100, 0, 0.5, gpu=1) + series(0, 0.5, 1, gpu=1))
+    report = audit(
+        sacct(job(1, 0, 1)),
+        node(),
+        series(100, 0, 1, hpc_job=1) + series(100, 0, 0.5, gpu=1) + series(0, 0.5, 1, gpu=1),
+    )
     assert by(report, "user") == near({"u1": 1, "unknown": 0.5})
     assert buckets(report) == near({"working": 1.5, "no_demand": 2.5})
 
@@ -91,13 +95,26 @@ def test_a_wrong_time_zone_is_noticed_and_counts_nothing_twice(audit):
     report = audit(records, node(), series(100, 0, 1, hpc_job=1))
     assert ledger(report)["allocated"] == 1
     assert {"timezone_assumed", "telemetry_misaligned"} <= ids(report["warnings"])
-    assert buckets(audit(records, node(), series(100, 0, 1, hpc_job=1), "--timezone", "Africa/Cairo"))["working"] == near(1)
+    assert buckets(audit(records, node(), series(100, 0, 1, hpc_job=1), "--timezone", "Africa/Cairo"))[
+        "working"
+    ] == near(1)
 
 
 def test_activity_and_energy(audit):
-    text = series(90, 0, 2) + series(0.3, 0, 2, "DCGM_FI_PROF_SM_OCCUPANCY") + series(0.2, 0, 2, "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE")
+    text = (
+        series(90, 0, 2)
+        + series(0.3, 0, 2, "DCGM_FI_PROF_SM_OCCUPANCY")
+        + series(0.2, 0, 2, "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE")
+    )
     text += series(0.4, 0, 2, "DCGM_FI_PROF_DRAM_ACTIVE")
-    want = {"kernel_percent": 90, "sm_active_percent": None, "sm_occupancy_percent": 30, "tensor_active_percent": 20, "memory_bandwidth_percent": 40, "mean_power_w": 250}
+    want = {
+        "kernel_percent": 90,
+        "sm_active_percent": None,
+        "sm_occupancy_percent": 30,
+        "tensor_active_percent": 20,
+        "memory_bandwidth_percent": 40,
+        "mean_power_w": 250,
+    }
     assert audit(text + series(250, 0, 2, "DCGM_FI_DEV_POWER_USAGE"))["activity"] == near(want | {"energy_kwh": 0.5})
     counter = series(lambda minute: 250_000 * 60 * minute, 0, 2, "DCGM_FI_DEV_TOTAL_ENERGY_CONSUMPTION")
     assert audit(text + counter)["activity"]["energy_kwh"] == near(0.5, 0.005)
@@ -119,7 +136,9 @@ def test_prometheus_range_answers(audit):
 
 def test_nvidia_smi_logs_are_matched_by_file_name(audit):
     def log(*percents):
-        rows = (f"2026/01/01 00:{minute:02}:30.00{gpu}, {p} %\n" for minute in range(60) for gpu, p in enumerate(percents))
+        rows = (
+            f"2026/01/01 00:{minute:02}:30.00{gpu}, {p} %\n" for minute in range(60) for gpu, p in enumerate(percents)
+        )
         return "timestamp, utilization.gpu [%]\n" + "".join(rows)
 
     files = [audit.write(log(100, 50), "n1.csv"), audit.write(log(0, 0), "n2/gpu.csv")]
@@ -129,7 +148,10 @@ def test_nvidia_smi_logs_are_matched_by_file_name(audit):
 
 def test_nvidia_smi_xml_in_a_loop(audit):
     gpu = "<gpu><uuid>GPU-1a</uuid><utilization><gpu_util>50 %</gpu_util></utilization></gpu>"
-    documents = (f'<?xml version="1.0" ?>\n<nvidia_smi_log><timestamp>Thu Jan  1 00:{m:02}:30 2026</timestamp>{gpu}</nvidia_smi_log>\n' for m in range(60))
+    documents = (
+        f'<?xml version="1.0" ?>\n<nvidia_smi_log><timestamp>Thu Jan  1 00:{m:02}:30 2026</timestamp>{gpu}</nvidia_smi_log>\n'
+        for m in range(60)
+    )
     assert buckets(audit("".join(documents))) == near({"working": 0.5, "stalled": 0.5})
 
 
@@ -144,7 +166,9 @@ def test_dcgmi_dmon(audit):
 def test_memory_does_not_follow_the_number_of_samples():
     def peak_mib(days):
         with subprocess.Popen([ROOT / "build" / "bench_telemetry", "16", str(days)], stdout=subprocess.PIPE) as source:
-            child = subprocess.Popen([UNIDLE, "audit", "-"], stdin=source.stdout, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            child = subprocess.Popen(
+                [UNIDLE, "audit", "-"], stdin=source.stdout, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
             _, status, usage = os.wait4(child.pid, 0)
         assert status == 0
         return usage.ru_maxrss / 1024
@@ -167,4 +191,6 @@ def test_a_replaced_card_is_not_a_second_one(audit):
 
 def test_a_gpu_labelled_with_another_job_is_not_joined_by_node(audit):
     samples = series(50, 0, 0.5, hpc_job=1) + series(100, 0, 1, gpu=1, hpc_job=99)
-    assert by(audit(sacct(job(1, 0, 1)), node(gres="gpu:2"), samples), "user", "working") == near({"u1": 0.25, "unknown": 1})
+    assert by(audit(sacct(job(1, 0, 1)), node(gres="gpu:2"), samples), "user", "working") == near(
+        {"u1": 0.25, "unknown": 1}
+    )

@@ -39,7 +39,9 @@ def wait_for(condition, what, seconds=90):
 @contextlib.contextmanager
 def running(folder, *command):
     with (folder / (Path(command[0]).name + ".log")).open("w") as log:
-        process = subprocess.Popen(list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
         try:
             yield process
         finally:
@@ -51,11 +53,17 @@ def certificate(folder, name, subject):
     """A self-signed certificate, valid for 127.0.0.1 and for api.test."""
     crt, key = folder / f"{name}.crt", folder / f"{name}.key"
     options = "req -x509 -newkey rsa:2048 -nodes -days 2 -addext subjectAltName=IP:127.0.0.1,DNS:api.test"
-    subprocess.run([program("openssl"), *options.split(), "-subj", subject, "-keyout", key, "-out", crt], check=True, capture_output=True)
+    subprocess.run(
+        [program("openssl"), *options.split(), "-subj", subject, "-keyout", key, "-out", crt],
+        check=True,
+        capture_output=True,
+    )
     return crt, key
 
 
 def request(url, ca=None, **options):
     https = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=ca))
-    with urllib.request.build_opener(urllib.request.ProxyHandler({}), https).open(urllib.request.Request(url, **options), timeout=60) as reply:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({}), https).open(
+        urllib.request.Request(url, **options), timeout=60
+    ) as reply:
         return reply.read()

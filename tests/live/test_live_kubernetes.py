@@ -34,12 +34,17 @@ def cluster(tmp_path_factory):
         headers = {"Authorization": "Bearer admin-token", "Content-Type": "application/json"}
         return request(url + path, server_crt, data=body and json.dumps(body).encode(), headers=headers)
 
-    with running(folder, program("etcd"), *etcd_options.split()), running(folder, program("kube-apiserver"), *api_options.split()):
+    with (
+        running(folder, program("etcd"), *etcd_options.split()),
+        running(folder, program("kube-apiserver"), *api_options.split()),
+    ):
         wait_for(lambda: call("/readyz") and call("/api/v1/namespaces/default"), "kube-apiserver's start")
         for node in (k8s_node("n1"), k8s_node("n2"), k8s_node("n3", unschedulable=True)):
             call("/api/v1/nodes", node)
         pods = [pod(f"a{i}", {"cpu": "10m"}, namespace="default") for i in range(520)]
-        pods += [pod(f"z-{on}", {GPU: "3"}, on, "default") for on in ("n1", "n2")] + [pod("z-waits", {GPU: "2"}, None, "default")]
+        pods += [pod(f"z-{on}", {GPU: "3"}, on, "default") for on in ("n1", "n2")] + [
+            pod("z-waits", {GPU: "2"}, None, "default")
+        ]
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(lambda body: call("/api/v1/namespaces/default/pods", body), pods))
         yield SimpleNamespace(url=url, folder=folder)
@@ -68,19 +73,37 @@ def test_a_token_and_paged_lists(audit, cluster):
 
 def test_a_client_certificate_and_another_server_name(audit, cluster):
     key = base64.b64encode((cluster.folder / "client.key").read_bytes()).decode()
-    path = kubeconfig(cluster, {"client-certificate": "client.crt", "client-key-data": key}, **{"tls-server-name": "api.test"})
+    path = kubeconfig(
+        cluster, {"client-certificate": "client.crt", "client-key-data": key}, **{"tls-server-name": "api.test"}
+    )
     assert buckets(audit("--kubeconfig", path)) == WANT
 
 
 def test_an_exec_plugin(audit, cluster):
     script = 'case $KUBERNETES_EXEC_INFO in *ExecCredential*) printf \'{"status":{"token":"%s-token"}}\' "$WHO";; esac'
-    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sh", "args": ["-c", script], "env": [{"name": "WHO", "value": "admin"}]}
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "command": "sh",
+        "args": ["-c", script],
+        "env": [{"name": "WHO", "value": "admin"}],
+    }
     assert buckets(audit("--kubeconfig", kubeconfig(cluster, {"exec": plugin}))) == WANT
 
 
 @pytest.mark.parametrize("form", ["json", "yaml"])
 def test_kubectl_exports_agree(audit, cluster, form):
-    command = [program("kubectl"), "--kubeconfig", kubeconfig(cluster, {"token": "admin-token"}), "--cache-dir", audit.folder, "get", "nodes,pods", "-A", "-o", form]
+    command = [
+        program("kubectl"),
+        "--kubeconfig",
+        kubeconfig(cluster, {"token": "admin-token"}),
+        "--cache-dir",
+        audit.folder,
+        "get",
+        "nodes,pods",
+        "-A",
+        "-o",
+        form,
+    ]
     assert buckets(audit(subprocess.run(command, capture_output=True, check=True).stdout)) == WANT
 
 

@@ -46,7 +46,9 @@ def gateway(prometheus, tmp_path):
                     status, body = (200, request(prometheus + self.path)) if asked else (503, b"starting")
                 except urllib.error.HTTPError as error:
                     status, body = error.code, error.read()
-                asked.append({key: values[0] for key, values in parse_qs(urlparse(self.path).query).items()} | {"status": status})
+                asked.append(
+                    {key: values[0] for key, values in parse_qs(urlparse(self.path).query).items()} | {"status": status}
+                )
             self.send_response(status)
             self.send_header("Content-Length", str(len(body)))
             self.end_headers()
@@ -68,7 +70,14 @@ def gateway(prometheus, tmp_path):
 def test_a_month_is_split_and_no_point_counts_twice(audit, gateway):
     """prometheus/prometheus#2253"""
     token = audit.write("let-me-in\n")
-    options = ["--prometheus-token-file", token, "--prometheus-ca", gateway.ca, "--prometheus-selector", 'cluster="slurm"']
+    options = [
+        "--prometheus-token-file",
+        token,
+        "--prometheus-ca",
+        gateway.ca,
+        "--prometheus-selector",
+        'cluster="slurm"',
+    ]
     report = audit(sacct(job(1, 0, MONTH)), "--prometheus", gateway.url, *options)
     assert by(report, "user", "working")["u1"] == near(MONTH / 4)
     assert by(report, "user", "idle")["u1"] == near(MONTH * 3 / 4)
@@ -98,7 +107,11 @@ def test_the_export_guides_query_gives_the_raw_samples(audit, prometheus):
 
 def test_refusals_are_named(audit, prometheus, gateway):
     assert "certificate" in audit.refusal("--prometheus", gateway.url, status=1)
-    assert "--prometheus-token-file" in audit.refusal("--prometheus", gateway.url, "--prometheus-ca", gateway.ca, status=1)
+    assert "--prometheus-token-file" in audit.refusal(
+        "--prometheus", gateway.url, "--prometheus-ca", gateway.ca, status=1
+    )
     assert "check the URL" in audit.refusal("--prometheus", prometheus + "/wrong", status=1)
     assert "parse error" in audit.refusal("--prometheus", prometheus, "--prometheus-selector", "no good", status=1)
-    assert "try --from and --to" in audit.refusal("--prometheus", prometheus, "--from", "2020-01-01", "--to", "2020-01-02")
+    assert "try --from and --to" in audit.refusal(
+        "--prometheus", prometheus, "--from", "2020-01-01", "--to", "2020-01-02"
+    )

@@ -25,14 +25,28 @@ def shell():
         state = Path(name)
         state.chmod(0o755)
         shutil.copy(UNIDLE, state / "unidle")
-        with running(state, *isolate, Path(__file__).with_name("slurm_cluster.sh"), TOOLS / "servers", state) as cluster:
+        with running(
+            state, *isolate, Path(__file__).with_name("slurm_cluster.sh"), TOOLS / "servers", state
+        ) as cluster:
             wait_for(lambda: (state / "ready").exists() or cluster.poll() is not None, "Slurm's start")
             assert cluster.poll() is None, (state / "unshare.log").read_text()[-3000:]
 
             def run(line):
-                enter = ["nsenter", "--target", str(cluster.pid), "--mount", "--net", "--uts", "bash", "-ec", f"cd {state}; {line}"]
+                enter = [
+                    "nsenter",
+                    "--target",
+                    str(cluster.pid),
+                    "--mount",
+                    "--net",
+                    "--uts",
+                    "bash",
+                    "-ec",
+                    f"cd {state}; {line}",
+                ]
                 environment = {"PATH": f"{state}:/usr/bin:/usr/sbin:/bin", "SLURM_CONF": str(state / "slurm.conf")}
-                result = subprocess.run(enter, env=environment, capture_output=True, text=True, timeout=300, check=False)
+                result = subprocess.run(
+                    enter, env=environment, capture_output=True, text=True, timeout=300, check=False
+                )
                 assert result.returncode == 0, result.stderr
                 return result.stdout
 
@@ -54,7 +68,10 @@ def submit_workload(run):
         scontrol create reservation reservationname=class users=root starttime=now duration=30 nodes=gpu1
         sbatch --gres=gpu:a100:3 --wrap true
     """)
-    wait_for(lambda: "PENDING" in run("sacct -Xn -o state") and "Xid" in run("sacctmgr -nP show event"), "accounting of the last job")
+    wait_for(
+        lambda: "PENDING" in run("sacct -Xn -o state") and "Xid" in run("sacctmgr -nP show event"),
+        "accounting of the last job",
+    )
     time.sleep(3)
 
 
@@ -68,7 +85,9 @@ def recorded_gpu_hours(shell):
 
 
 def test_a_live_audit(shell):
-    report = json.loads(shell("SLURM_TIME_FORMAT=relative SACCT_FORMAT=jobid TZ=Asia/Tokyo unidle audit --slurm --json"))
+    report = json.loads(
+        shell("SLURM_TIME_FORMAT=relative SACCT_FORMAT=jobid TZ=Asia/Tokyo unidle audit --slurm --json")
+    )
     assert ledger(report)["allocated"] == near(recorded_gpu_hours(shell))
     assert sum(buckets(report).values()) == near(8 * report["window"]["hours"])
     assert (report["runs"], report["skipped"], report["warnings"]) == (6, [], [])
@@ -76,7 +95,11 @@ def test_a_live_audit(shell):
     assert by(report, "node", "down")["gpu2"] > 0
     assert min(ledger(report)["held_back_by"][cause] for cause in ("quota", "reservation")) > 0
     assert report["reliability"]["by_cause"]["xid"] == 1
-    assert {name: gpus for name, gpus in report["snapshot"]["buckets"].items() if gpus} == {"down": 4, "held_back": 3, "no_demand": 1}
+    assert {name: gpus for name, gpus in report["snapshot"]["buckets"].items() if gpus} == {
+        "down": 4,
+        "held_back": 3,
+        "no_demand": 1,
+    }
     print(shell("unidle audit --slurm"))
 
 
@@ -88,7 +111,9 @@ def test_the_export_guide_gives_the_same_runs(shell):
 
 
 def test_a_user_who_cannot_see_all_jobs_gets_no_false_explanations(shell):
-    report = json.loads(shell("setpriv --reuid nobody --regid nogroup --clear-groups unidle audit --slurm --from 1h --json"))
+    report = json.loads(
+        shell("setpriv --reuid nobody --regid nogroup --clear-groups unidle audit --slurm --from 1h --json")
+    )
     assert "jobs_missing" in ids(report["warnings"])
     assert ledger(report)["buckets"]["no_demand"] == 0
 

@@ -21,7 +21,11 @@ def browser(tmp_path_factory):
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium")
     flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
-    for flag in [*flags.split(), f"--user-data-dir={tmp_path_factory.mktemp('profile')}", *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
+    for flag in [
+        *flags.split(),
+        f"--user-data-dir={tmp_path_factory.mktemp('profile')}",
+        *(["--no-sandbox"] if os.geteuid() == 0 else []),
+    ]:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with webdriver.Chrome(service=Service(program("chromedriver")), options=options) as driver:
@@ -43,7 +47,9 @@ def page(browser, demo_url):
 
 
 def test_it_draws_everything_and_loads_nothing(page):
-    labels = page.execute_script("return [...document.querySelectorAll('svg')].filter(s => s.getBBox().height > 50).map(s => s.ariaLabel)")
+    labels = page.execute_script(
+        "return [...document.querySelectorAll('svg')].filter(s => s.getBBox().height > 50).map(s => s.ariaLabel)"
+    )
     assert {"The ledger as one bar", "GPUs in each bucket over time", "Allocation by node over time"} <= set(labels)
     assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert page.get_log("browser") == []
@@ -54,7 +60,9 @@ def test_tables_sort(page):
     table = page.find_element("css selector", "details table")
 
     def column(index):
-        return page.execute_script("return [...arguments[0].tBodies[0].rows].map(r => r.cells[arguments[1]].textContent)", table, index)
+        return page.execute_script(
+            "return [...arguments[0].tBodies[0].rows].map(r => r.cells[arguments[1]].textContent)", table, index
+        )
 
     headings = table.find_elements("css selector", "th button")
     headings[0].click()
@@ -67,10 +75,14 @@ def test_tables_sort(page):
 
 def test_light_and_dark(page):
     def is_dark():
-        return int(page.execute_script("return getComputedStyle(document.body).backgroundColor")[4:].split(",")[0]) < 128
+        return (
+            int(page.execute_script("return getComputedStyle(document.body).backgroundColor")[4:].split(",")[0]) < 128
+        )
 
     for scheme in ("light", "dark"):
-        page.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": scheme}]})
+        page.execute_cdp_cmd(
+            "Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": scheme}]}
+        )
         assert is_dark() == (scheme == "dark")
     page.find_element("id", "theme").click()
     assert not is_dark()
@@ -83,7 +95,9 @@ def test_it_fits_a_narrow_window(page):
 
 def test_names_stay_text(browser, audit):
     name = "</title><img/src=x/onerror=document.title='run'>"
-    records = sacct(job(1, 0, 9, "<i>n", User=name, Account=name, Partition=name, State="FAILED"), job(2, 0, 1, Start=name))
+    records = sacct(
+        job(1, 0, 9, "<i>n", User=name, Account=name, Partition=name, State="FAILED"), job(2, 0, 1, Start=name)
+    )
     audit.text(records, node("<i>n", "gpu:<u>:4"), "--html", "page.html")
     browser.get((audit.folder / "page.html").as_uri())
     assert browser.execute_script("return document.querySelectorAll('img, u, td i:not([class])').length") == 0

@@ -55,10 +55,13 @@ bool FindRoom(const reference::Cluster& cluster, reference::Job& job, int start)
 
 reference::Cluster AnyCluster() {
   reference::Cluster cluster{.seconds = kSeconds};
+  // With one partition and one model, jobs can run anywhere, which takes a shorter path.
+  const int variety = Between(0, 1);
+  const auto rarely = [&] { return variety * Between(0, 2) == 2; };
   for (int count = Between(0, 5); count >= 0; --count) {
     const int down_from = Between(0, kSeconds);
     cluster.nodes.push_back({count == 0 ? 4 : 2 * Between(1, 2), count == 0 ? 16 : 8 * Between(1, 2), 32,
-                             Between(0, 2) == 0 ? "h100" : "a100", Between(0, 2) == 0 ? "short" : "long", down_from,
+                             rarely() ? "h100" : "a100", rarely() ? "short" : "long", down_from,
                              down_from + Between(0, 1) * Between(1, 900)});
   }
   for (int count = Between(1, 16); count > 0; --count) {
@@ -68,7 +71,7 @@ reference::Cluster AnyCluster() {
                        .memory_gib = 8 * Between(1, 3),
                        .node_count = Between(0, 4) == 0 ? 2 : 1,
                        .model = Between(0, 3) == 0 ? "a100" : "",
-                       .partition = Between(0, 2) == 0 ? "short" : "long",
+                       .partition = rarely() ? "short" : "long",
                        .eligible = std::max(0, start - Between(0, 900)),
                        .end = std::min(kSeconds, start + kTick * Between(2, 90))};
     if (FindRoom(cluster, job, start)) {

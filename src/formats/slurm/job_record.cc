@@ -13,6 +13,10 @@ namespace {
 bool Has(std::string_view field) { return field.data() != nullptr; }
 
 Parsed<Maybe<Time>> ReadTime(std::string_view text, const char* field, TimeReader& times) {
+  constexpr std::size_t kEpochDigits = 10;
+  if (const auto seconds = text.size() == kEpochDigits && text[0] == '1' ? ParseInteger(text) : std::nullopt) {
+    return Maybe<Time>(times.FromNumber(static_cast<double>(*seconds)));
+  }
   // JSON has 0 or Slurm's "no value" and "infinite" numbers where text has words.
   if (IsBlank(text) || text == "0" || text.starts_with("429496729")) {
     return Maybe<Time>();
