@@ -139,8 +139,9 @@ Lines PackJobs(const History& history) {
     return {"scoringStrategy: {type: MostAllocated, resources: [{name: nvidia.com/gpu}]}",
             "# in the NodeResourcesFit arguments of kube-scheduler's configuration"};
   }
-  return {"SchedulerParameters=pack_serial_at_end,bf_busy_nodes  # add in slurm.conf",
-          "# and take CR_LLN out of SelectTypeParameters, and LLN=YES off partitions"};
+  return {"SchedulerParameters=bf_busy_nodes  # add in slurm.conf",
+          "# and give like nodes rising Weight= values, so that Slurm fills them in turn;",
+          "# take CR_LLN out of SelectTypeParameters, and LLN=YES off partitions"};
 }
 
 Lines SharePartitions(const std::string& busy, const std::string& idle) {

@@ -55,8 +55,9 @@ class JobWaste {
     if (patterns.periodic_stall_hours > 0) {
       stall_period_s_.Add(Seconds(patterns.stall_period), patterns.periodic_stall_hours);
     }
-    if (patterns.hang_hours == 0 && patterns.periodic_stall_hours == 0) {
-      ExamineBusyTime(index, *usage, account.buckets, cold_start);
+    const bool mostly_pauses = 2 * patterns.periodic_stall_hours > account.buckets[Bucket::kStalled];
+    if (patterns.hang_hours == 0 && !mostly_pauses) {
+      ExamineBusyTime(index, *usage, account.buckets, cold_start + patterns.periodic_stall_hours);
     }
   }
 
@@ -96,10 +97,10 @@ class JobWaste {
     return spec == nullptr ? std::nullopt : std::optional(spec->memory_mib);
   }
 
-  void ExamineBusyTime(std::size_t index, const RunUsage& usage, const Buckets& buckets, double cold_start) {
+  void ExamineBusyTime(std::size_t index, const RunUsage& usage, const Buckets& buckets, double explained_stalls) {
     const Run& run = history_.runs[index];
     const Patterns& patterns = usage.patterns;
-    const double stalled = std::max(buckets[Bucket::kStalled] - cold_start, 0.0);
+    const double stalled = std::max(buckets[Bucket::kStalled] - explained_stalls, 0.0);
     const double active = stalled + KernelTime(buckets);
     if (active <= 0 || KernelTime(buckets) < kQuietKernel * Measured(buckets) || run.held().length() < kIdleAfter) {
       return;

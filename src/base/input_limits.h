@@ -14,7 +14,8 @@ constexpr int kNesting = 64;
 constexpr std::size_t kColumns = 4096;
 constexpr std::size_t kHostsPerList = 65536;
 constexpr std::size_t kNodes = 200'000;
-constexpr std::size_t kPlacements = 50'000'000;  // Pairs of a run and one of its nodes.
+constexpr std::size_t kListedHosts = 1'000'000;  // In all node, partition and reservation records together.
+constexpr std::size_t kPlacements = 20'000'000;  // Pairs of a run and one of its nodes.
 constexpr std::size_t kDevices = 1'000'000;
 constexpr double kGpusPerRecord = 1'000'000;
 

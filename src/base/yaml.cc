@@ -44,6 +44,11 @@ Result<std::string> YamlToJson(const std::string& yaml, std::string_view file, s
     }
     return json;
   } catch (const YAML::Exception& error) {
+    // yaml-cpp reports its own bound on depth with this text, in a type that it does not export.
+    if (error.msg == YAML::ErrorMsg::BAD_FILE) {
+      return InputError(
+          fmt::format("{}:{}: the YAML is nested deeper than the limit of {}", file, first_line, limits::kNesting));
+    }
     return InputError(
         fmt::format("{}:{}: not valid YAML ({})", file, first_line + std::max(error.mark.line, 0), error.msg));
   }

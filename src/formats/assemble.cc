@@ -320,6 +320,9 @@ Result<Assembled> Assemble(Records& records, const StatedCapacity& stated) {
   MergeRuns(listed, *records.names, repeated);
   MergeRuns(records.runs, *records.names, records.notes);
   records.nodes = MergeNodes(std::move(records.nodes), *records.names);
+  if (records.nodes.size() > limits::kNodes) {
+    return InputError("the input names more than the limit of 200,000 nodes");
+  }
   DropRunaways(records);
   InferKinds(records.runs, *records.names);
   if (records.options.times.MixesAssumedZone()) {

@@ -39,9 +39,6 @@ class Placer {
     if (nodes.empty() || !run.start) {
       return {};
     }
-    if (history_.placements.size() > limits::kPlacements) {
-      return InputError("the jobs' node lists add up to over 50,000,000 entries; audit a shorter period");
-    }
     parts_.clear();
     for (const std::uint32_t node : nodes) {
       parts_.emplace_back(node, nodes.size() == 1 ? run.gpus : 0);
@@ -225,7 +222,14 @@ void ShareReservedCards(History& history) {
 
 Status PlaceRuns(History& history, Notes& notes) {
   Placer placer(history, notes);
-  history.placements.reserve(history.runs.size());
+  std::size_t placements = 0;
+  for (const Run& run : history.runs) {
+    placements += run.nodes == Name::kNone ? 0 : run.node_count;
+  }
+  if (placements > limits::kPlacements) {
+    return InputError("the jobs' node lists add up to more than the limit of 20,000,000 names; audit a shorter period");
+  }
+  history.placements.reserve(placements);
   for (Run& run : history.runs) {
     UNIDLE_TRY(placer.Place(run));
   }

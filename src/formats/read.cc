@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <utility>
 
 #include "base/input_limits.h"
 #include "base/json_stream.h"
@@ -107,13 +108,17 @@ Status Dispatch(Input& input, Records& records) {
       return *read;
     }
   }
-  if (head.front().contains("cpu=") && records.options.header.empty()) {
+  if (ContainsAny(head.front(), {"cpu=", "gres/gpu"}) && records.options.header.empty()) {
     return UnusableError(
         input.name() +
         ": this looks like sacct output with no header; pass its list of fields as --header JobID,User,...");
   }
   if (auto read = TryDelimitedTable(head, input, records)) {
     return *read;
+  }
+  if (std::cmp_greater(std::ranges::count_if(first, [](char c) { return c == ',' || c == ';' || c == '\t'; }),
+                       limits::kColumns)) {
+    return UnusableError(input.At(1, "more than the limit of 4,096 columns"));
   }
   if (input.Peek(limits::kLineBytes + 1).find('\n') > limits::kLineBytes) {
     input.NextLine();
@@ -169,7 +174,9 @@ Status ReadInput(Input& input, Records& records) {
   records.sources.push_back({.name = input.name()});
   Status read = Dispatch(input, records);
   const Source& source = records.sources.back();
-  if (read && source.records == 0 && source.skipped > 0) {
+  if (records.listed_hosts > limits::kListedHosts) {
+    read = InputError(input.name() + ": the host lists add up to more than the limit of 1,000,000 names");
+  } else if (read && source.records == 0 && source.skipped > 0) {
     read = InputError(source.first_fault + (source.skipped > 1 ? "; no other record could be read either" : ""));
   } else if (read && source.format.empty()) {
     read = UnusableError(input.name() + ": not a format that unidle reads; see 'unidle audit --how-to-export'");

@@ -63,6 +63,8 @@ struct Records {
   Span queried = kAlways;
   Scheduler scheduler = Scheduler::kUnknown;
 
+  std::size_t listed_hosts = 0;
+
   bool has_job_history = false;
   bool has_queue_listing = false;  // A whole list of jobs or pods, waiting ones included.
   bool has_node_events = false;
@@ -82,6 +84,8 @@ struct Records {
     }
   }
   void Skip(const Fault& fault, const Input& input, std::int64_t line);
+  // Expands a host list that describes the cluster, within the limit on all such lists together.
+  Parsed<std::vector<std::string>> ListHosts(std::string_view list);
 };
 
 }  // namespace unidle

@@ -7,15 +7,6 @@ namespace unidle {
 namespace {
 
 constexpr double kLargeSwing = 0.4;
-constexpr double kPausedKernel = 0.2;
-constexpr double kResumedKernel = 0.5;
-constexpr Duration kShortestPeriod = std::chrono::minutes{5};
-
-// A GPU that spins in a collective shows full utilization while it draws little more than at rest and moves no data.
-constexpr double kHangKernel = 0.98;
-constexpr double kHangPowerShare = 0.3;
-constexpr double kHangDram = 0.02;
-constexpr Duration kShortestHang = std::chrono::minutes{30};
 
 std::optional<double> Scaled(std::optional<double> ratio, double scale) {
   return ratio ? std::optional(std::min(1.0, *ratio * scale)) : std::nullopt;
@@ -34,12 +25,6 @@ void AddActivity(const Frame& frame, double scale, double hours, Activity& activ
   activity.power_w.Add(frame[Metric::kPowerW] ? frame[Metric::kPowerW] : frame[Metric::kEnergyJ], hours);
 }
 
-void Lane::Stretch::Extend(Span more, double more_hours) {
-  span = {std::min(span.from, more.from), more.to};
-
-  hours += more_hours;
-}
-
 Lane::Lane(Target target, Span held)
     : target_(target), measured_(&target.usage->For(target.run)), held_(held), covered_until_(held.from) {}
 
@@ -50,7 +35,6 @@ void Lane::Add(const Frame& frame, Span span, const Claim& claim) {
     seen_from_start_ |= covered_until_ == held_.from;
   } else {
     EndQuiet(false);
-    EndHang();
     previous_kernel_.reset();
   }
   span = span.Within(held_);
@@ -107,8 +91,10 @@ void Lane::Measure(const Frame& frame, Span span, const Claim& claim) {
     patterns.swings += std::abs(kernel - *previous_kernel_) >= kLargeSwing ? 1 : 0;
   }
   previous_kernel_ = kernel;
-  WatchPauses(kernel, span, hours * (1 - kernel));
-  WatchHang(frame, span, hours);
+  if (ever_busy_) {
+    pauses_.Add(kernel, {span, hours * (1 - kernel)});
+  }
+  hangs_.Add(frame, {span, hours});
 }
 
 void Lane::Book(Bucket bucket, Span span, double hours) {
@@ -136,45 +122,6 @@ void Lane::EndQuiet(bool whole_run) {
   quiet_ = kNever;
 }
 
-// A pause is regular if it comes within a fifth of the last period after the one before, and is short beside it.
-void Lane::WatchPauses(double kernel, Span span, double lost_hours) {
-  if (kernel < kPausedKernel && ever_busy_) {
-    pause_.Extend(span, lost_hours);
-  }
-  if (kernel < kResumedKernel || pause_.span == kNever) {
-    return;
-  }
-  const Duration period = last_pause_ ? pause_.span.from - *last_pause_ : Duration();
-  if (period >= kShortestPeriod && std::chrono::abs(period - last_period_) <= period / 5 &&
-      pause_.span.length() < period / 2) {
-    ++regular_pauses_;
-    regular_time_ += period;
-  }
-  ++pauses_;
-  pause_hours_ += pause_.hours;
-  last_period_ = period;
-  last_pause_ = pause_.span.from;
-  pause_ = {};
-}
-
-void Lane::WatchHang(const Frame& frame, Span span, double hours) {
-  const auto power = frame[Metric::kPowerW];
-  const auto limit = frame[Metric::kPowerLimitW] ? frame[Metric::kPowerLimitW] : frame.rated_power_w;
-  if (frame.kernel >= kHangKernel && power && limit && *power <= kHangPowerShare * *limit &&
-      frame[Metric::kDramActive].value_or(0) <= kHangDram) {
-    hang_.Extend(span, hours);
-  } else if (hang_.span != kNever) {
-    EndHang();
-  }
-}
-
-void Lane::EndHang() {
-  if (hang_.span.length() >= kShortestHang) {
-    measured_->patterns.hang_hours += hang_.hours;
-  }
-  hang_ = {};
-}
-
 void Lane::Close() {
   const Span rest{covered_until_, held_.to};
   if (!rest.empty() && rest.length() <= last_frame_.interval / 2) {
@@ -182,17 +129,16 @@ void Lane::Close() {
   }
   const Span whole = held_.to == kDistantFuture ? Span{held_.from, covered_until_} : held_;
   EndQuiet(quiet_ == whole);
-  EndHang();
   Patterns& patterns = measured_->patterns;
+  patterns.hang_hours += hangs_.Finish();
   const bool well_observed =
       observed_ >= kIdleAfter && observed_ * 5 >= whole.Within(target_.bins->window()).length() * 4;
   if (!ever_busy_ && well_observed) {
     patterns.never_used_hours += quiet_hours_;
   }
-  // The first two pauses only set the period.
-  if (regular_pauses_ >= 2 && regular_pauses_ * 10 >= (pauses_ - 2) * 7) {
-    patterns.periodic_stall_hours += pause_hours_;
-    patterns.stall_period = std::max(patterns.stall_period, regular_time_ / regular_pauses_);
+  if (const auto periodic = pauses_.Periodic()) {
+    patterns.periodic_stall_hours += periodic->hours;
+    patterns.stall_period = std::max(patterns.stall_period, periodic->period);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "ledger/frames.h"
+#include "ledger/patterns.h"
 #include "ledger/usage.h"
 
 namespace unidle {
@@ -37,22 +38,10 @@ class Lane {
   [[nodiscard]] Time covered_until() const { return covered_until_; }
 
  private:
-  // A stretch of time, and its GPU-hours inside the window.
-  struct Stretch {
-    Span span = kNever;
-
-    double hours = 0;
-
-    void Extend(Span more, double more_hours);
-  };
-
   void Measure(const Frame& frame, Span span, const Claim& claim);
   void Book(Bucket bucket, Span span, double hours);
   void BookQuiet(Bucket bucket);
   void EndQuiet(bool whole_run);
-  void WatchPauses(double kernel, Span span, double lost_hours);
-  void WatchHang(const Frame& frame, Span span, double hours);
-  void EndHang();
 
   Target target_;
   RunUsage* measured_;
@@ -68,14 +57,8 @@ class Lane {
   double quiet_hours_ = 0;  // Until the first kernel.
   Span quiet_ = kNever;
   std::vector<Stretch> unbooked_;  // Quiet frames that are not yet known to be idle or stalled.
-  Stretch hang_;
-  Stretch pause_;
-  Maybe<Time> last_pause_;
-  Duration last_period_{};
-  Duration regular_time_{};
-  int pauses_ = 0;
-  int regular_pauses_ = 0;
-  double pause_hours_ = 0;
+  HangWatch hangs_;
+  PauseWatch pauses_;
 };
 
 // Adds a frame's readings to the means, for `hours` GPU-hours.

@@ -73,7 +73,7 @@ class NodeJoin {
       // An instance with no activity of its own adds nothing to a card that has.
       const auto whole = card.devices.find("");
       if (device.is_instance && !KernelMetric(device) && whole != card.devices.end() &&
-          KernelMetric(telemetry.devices()[whole->second])) {
+          KernelMetric(telemetry.devices()[whole->second]) == Metric::kEngineActive) {
         continue;
       }
       sensors_.push_back({&device,
@@ -83,12 +83,13 @@ class NodeJoin {
                           StrayTracker(context.history, Target(0), context.selected, index),
                           {}});
     }
-    for (Sensor& whole : sensors_) {
-      for (const Sensor& part : sensors_) {
-        if (whole.device->is_instance || !part.device->is_instance || part.card != whole.card) {
-          continue;
-        }
-        whole.partitioned.push_back(history.snapshot ? kAlways : SampledSpan(telemetry, *part.device));
+    // A card's own device comes just before its instances.
+    Sensor* whole = nullptr;
+    for (Sensor& sensor : sensors_) {
+      if (!sensor.device->is_instance) {
+        whole = &sensor;
+      } else if (whole != nullptr && whole->card == sensor.card) {
+        whole->partitioned.push_back(history.snapshot ? kAlways : SampledSpan(telemetry, *sensor.device));
       }
     }
   }
@@ -333,7 +334,8 @@ class NodeJoin {
     if (!context_.shows_allocation) {
       return StrayReason::kSampled;
     }
-    if ((!labelled && !sensor.busy()) || context_.has_unplaced_runs) {
+    // A sample taken at the very end of a run is still that run's.
+    if ((!labelled && (!sensor.busy() || now_ == last_end_)) || context_.has_unplaced_runs) {
       return StrayReason::kNone;
     }
     if (undecided > 0 && !IsAnotherJobs(sensor)) {

@@ -77,6 +77,9 @@ std::optional<double> RatedPowerW(std::string_view model) {
 }
 
 double MigProfile::Footprint() const {
+  if (double_memory) {
+    return 0.25;
+  }
   return card_slices == 7 && slices == 3 ? 0.5 : static_cast<double>(slices) / card_slices;
 }
 
@@ -97,9 +100,13 @@ std::optional<MigProfile> FindMigProfile(std::string_view name, std::string_view
       card = card.substr(0, card.size() - std::min<std::size_t>(card.size(), 4));
     }
     profile.card = card;
+
+    const std::int64_t gb = ParseInteger(name.substr(g + 2, end - g - 2)).value_or(0);
+    const bool six_gb_slices = gb == std::int64_t{profile.slices} * 6 && profile.slices != 7;
+    const bool on_40_gb = NamesModel("40gb", card) || NamesModel("40gb", model);
+    profile.double_memory =
+        profile.slices == 1 && (gb == 20 || gb == 24 || gb == 35 || gb == 45 || (gb == 10 && on_40_gb));
     // Only the A30 has 6 GB to a slice.
-    const bool six_gb_slices =
-        ParseInteger(name.substr(g + 2, end - g - 2)) == profile.slices * 6 && profile.slices != 7;
     const bool unnamed = FindGpuSpec(card) == nullptr && FindGpuSpec(model) == nullptr;
     if (NamesModel("a30", card) || NamesModel("a30", model) || (unnamed && six_gb_slices)) {
       profile.card_slices = 4;

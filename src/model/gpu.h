@@ -30,9 +30,10 @@ std::optional<double> RatedPowerW(std::string_view model);
 bool NamesModel(std::string_view wanted, std::string_view model);
 
 struct MigProfile {
-  int slices = 0;       // The 3 of "3g.20gb".
-  int card_slices = 7;  // 4 on an A30.
-  std::string card;     // What the name says of the card, such as "a100"; may be empty.
+  int slices = 0;              // The 3 of "3g.20gb".
+  int card_slices = 7;         // 4 on an A30.
+  bool double_memory = false;  // One slice with the memory of two, so that only four fit a card.
+  std::string card;            // What the name says of the card, such as "a100"; may be empty.
 
   [[nodiscard]] GpuUnits share() const { return kGpu * slices / card_slices; }
   // The part of the card that the instance takes from others: a 3g instance takes half of the memory.

@@ -232,8 +232,8 @@ Result<std::vector<std::string>> WriteExports(const Cluster& cluster, const Plan
     return ExternalError(fmt::format("cannot make {}: {}", folder.string(), error.message()));
   }
   // Every name says "synthetic", so that no real export in the folder is overwritten.
-  const std::vector<std::string> files = {folder / "synthetic-sacct.txt", folder / "synthetic-nodes.txt",
-                                          folder / "synthetic-events.txt", folder / "synthetic-dcgm.json.gz"};
+  std::vector<std::string> files = {folder / "synthetic-sacct.txt", folder / "synthetic-nodes.txt",
+                                    folder / "synthetic-events.txt", folder / "synthetic-dcgm.json.gz"};
   UNIDLE_TRY(WriteWholeFile(files[0], Sacct(cluster)));
   UNIDLE_TRY(WriteWholeFile(files[1], Nodes(cluster)));
   UNIDLE_TRY(WriteWholeFile(files[2], Events(cluster)));

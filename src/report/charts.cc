@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <span>
 
 #include "base/amounts.h"
@@ -199,15 +200,15 @@ std::string StackedTimeline(const Audited& audited) {
   plot.AddValueAxis(std::ranges::max(tops), " GPUs");
   std::vector<std::string> figures(steps.size());
   // Drawn from the top of the stack down, each area over the last.
-  for (auto bucket = wording::kBucketOrder.rbegin(); bucket != wording::kBucketOrder.rend(); ++bucket) {
-    if (audited.ledger.total.hours.buckets[*bucket] > 0) {
-      plot.AddArea(NameOf(*bucket), tops);
+  for (const Bucket bucket : std::views::reverse(wording::kBucketOrder)) {
+    if (audited.ledger.total.hours.buckets[bucket] > 0) {
+      plot.AddArea(NameOf(bucket), tops);
     }
     for (std::size_t i = 0; i < steps.size(); ++i) {
-      const double gpus = steps[i].buckets[*bucket] / Hours(steps[i].span.length());
+      const double gpus = steps[i].buckets[bucket] / Hours(steps[i].span.length());
       tops[i] -= gpus;
       if (gpus > 1e-3) {
-        figures[i] += fmt::format("\n{}: {}", wording::Label(NameOf(*bucket)), FormatAmount(gpus));
+        figures[i] += fmt::format("\n{}: {}", wording::Label(NameOf(bucket)), FormatAmount(gpus));
       }
     }
   }

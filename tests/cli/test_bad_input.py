@@ -51,7 +51,7 @@ def test_a_damaged_json_line_does_not_swallow_the_next(audit):
         (b"x" * (5 << 20), "bad:1: the line is longer than the limit"),
         (GOOD.encode() + b"x" * (5 << 20), "bad:3: the line is longer than the limit"),
         (b'{"a":' * 100_000, "nested deeper than the limit of 64"),
-        (b"apiVersion: v1\nx: " + b"[" * 100_000, "YAML"),
+        (b"apiVersion: v1\nx: " + b"[" * 100_000, "nested deeper than the limit"),
         pytest.param(
             gzip.compress(GOOD.encode() + (b" " * 4095 + b"\n") * 40_000),
             "decompresses past the limit",
@@ -151,3 +151,18 @@ def test_mangled_input_never_crashes_or_unbalances_the_ledger(audit):
             assert min(total) >= 0, text
             assert sum(hours[6:]) + overcommitted == pytest.approx(allocated, rel=1e-6, abs=1e-4), text
             assert sum(hours) == pytest.approx(capacity or allocated, rel=1e-6, abs=1e-4), text
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    ("text", "limit"),
+    [
+        ("NODELIST|STATE|GRES\n" + "".join(f"n{i}x[1-65000]|idle|gpu:8\n" for i in range(4)), "200,000 nodes"),
+        ("ReservationName=r StartTime=1767225600 EndTime=1767229200 Nodes=n[1-60000] Flags=MAINT\n" * 2000, "1,000,000 names"),
+        (sacct(*(job(i, 0, 1, "n[1-65000]") for i in range(400))), "20,000,000 names"),
+        ("a," * 5000 + "gpus,duration\n", "4,096 columns"),
+    ],
+    ids=range(4),
+)
+def test_small_files_that_expand_past_a_limit(audit, text, limit):
+    assert f"limit of {limit}" in audit.refusal(text)

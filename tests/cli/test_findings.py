@@ -143,3 +143,16 @@ def test_a_demo_of_any_size_is_repeatable(audit, gpus):
     assert first == second
     assert first.startswith(f"Synthetic: {gpus} GPU")
     assert "Synthetic data" in (audit.folder / "a" / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("samples", "want"),
+    [
+        (gpu(lambda minute: 0 if 20 < minute % 30 < 25 or int(minute) in (70, 160) else 45), {"periodic_stalls"}),
+        (gpu(lambda minute: 0 if 50 < minute % 60 < 53 else 25 if minute % 2 < 1 else 95), {"periodic_stalls", "data_loading"}),
+        (gpu(lambda minute: 96 if minute % 20 < 1 else 100, power=85), {"suspected_hangs"}),
+    ],
+    ids=["stray dips", "two faults", "stray readings"],
+)
+def test_patterns_show_through_noise(audit, samples, want):
+    assert ids(audit(sacct(job(1, 0, 4)), samples)["findings"]) == want

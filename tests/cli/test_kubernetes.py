@@ -192,3 +192,20 @@ def test_nodes_and_pods_that_change(audit):
     sliced_later = gpus(lambda minute: 4 if minute < 60 else 16, 0, 2, "capacity", "n1")
     labels = series(1, 1, 2, "kube_node_labels", node="n1", label_nvidia_com_gpu_replicas=4)
     assert ledger(audit(sliced_later, labels, held(0, 1)))["allocated"] == near(4)
+
+
+@pytest.mark.parametrize(
+    ("capacity", "allocatable", "labels", "down"),
+    [
+        ({GPU: "2"}, {GPU: "0", "nvidia.com/mig-1g.5gb": "14"}, {}, 0),
+        ({GPU: "2"}, {GPU: "0", GPU + ".shared": "8"}, {"nvidia.com/gpu.replicas": "4"}, 0),
+        ({GPU: "8"}, {GPU: "2"}, {}, 0),
+        ({GPU: "2"}, {GPU: "1"}, {}, 1),
+        ({}, {GPU: "8"}, {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB-MIG-1g.10gb", "nvidia.com/gpu.count": "8"}, 0),
+    ],
+)
+def test_stale_capacity_is_not_broken_hardware(audit, capacity, allocatable, labels, down):
+    a_node = k8s_node(resources=allocatable, labels=A100 | labels)
+    a_node["status"]["capacity"] = a_node["status"]["allocatable"] | capacity
+    snapshot = ledger(audit(a_node))
+    assert (snapshot["capacity"], snapshot["buckets"]["down"]) == (2, down)

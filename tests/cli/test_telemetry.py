@@ -194,3 +194,18 @@ def test_a_gpu_labelled_with_another_job_is_not_joined_by_node(audit):
     assert by(audit(sacct(job(1, 0, 1)), node(gres="gpu:2"), samples), "user", "working") == near(
         {"u1": 0.25, "unknown": 1}
     )
+
+
+def test_a_mig_parents_false_zero_is_not_idle(audit):
+    instance = series(15000, 0, 1, "DCGM_FI_DEV_FB_USED", GPU_I_ID=1, GPU_I_PROFILE="3g.20gb", hpc_job=1)
+    assert buckets(audit(series(0, 0, 1) + instance)) == near({"unmeasured": 3 / 7, "unexplained": 4 / 7})
+
+
+def test_the_exporters_own_pod_under_another_name(audit):
+    own = {"pod": "cards-abc", "service": "cards"}
+    assert ledger(audit(series(90, 0, 1, exported_pod="p", **own) + series(0, 0, 1, gpu=1, **own)))["allocated"] == 1
+
+
+def test_a_sample_at_the_very_end_of_a_run(audit):
+    report = audit(sacct(job(1, 0, 60.5 / 60)), node(gres="gpu:1"), series(lambda minute: 90 * (minute < 61), 0, 2))
+    assert (report["runs"], "unowned_kernels" in ids(report["warnings"])) == (1, False)

@@ -75,13 +75,32 @@ double CardsBehindDevices(double devices, std::string_view product, const Tags& 
   const double labelled = TagNumber(tags, {"nvidia_com_gpu_count"});
   const double replicas =
       std::max(1.0, TagNumber(tags, {"nvidia_com_gpu_replicas", "cloud_google_com_gke_max_shared_clients_per_gpu"}));
-  const bool sliced = replicas > 1 || product.ends_with("-SHARED");
+  const bool sliced =
+      replicas > 1 || product.ends_with("-SHARED") || (labelled > 0 && std::fmod(devices, labelled) == 0);
   const double units = sliced && labelled > 0 ? labelled : std::ceil(devices / replicas);
   const std::string_view partition = Tag(tags, {"cloud_google_com_gke_gpu_partition_size"});
   const auto profile = FindMigProfile(partition.empty() ? product : partition, product);
   const GpuUnits share = profile ? profile->share() : VgpuShare(product).value_or(kGpu);
   node.device_share = ToUnits(ToGpus(share) * units / devices);
   return profile ? std::ceil(units * profile->Footprint() - 0.1) : units * ToGpus(share);
+}
+
+// Capacity keeps what the device plugin advertised before it was reconfigured, so not all that it lacks is broken.
+double CurrentDevices(Amounts capacity, const Amounts& allocatable, const Tags& tags) {
+  const double labelled = TagNumber(tags, {"nvidia_com_gpu_count"});
+  const bool replaced = std::ranges::any_of(allocatable, [](const auto& entry) {
+    return entry.second > 0 && (entry.first.starts_with(kMigPrefix) || entry.first == "nvidia_com_gpu_shared");
+  });
+  const double plain = Amount(allocatable, "nvidia_com_gpu");
+  const bool no_longer_sliced =
+      plain > 0 && plain == labelled && std::fmod(Amount(capacity, "nvidia_com_gpu"), labelled) == 0;
+  if (replaced || no_longer_sliced) {
+    capacity["nvidia_com_gpu"] = plain;
+  }
+  if (plain > 0) {
+    capacity["nvidia_com_gpu_shared"] = Amount(allocatable, "nvidia_com_gpu_shared");
+  }
+  return Devices(capacity);
 }
 
 void ReadFraction(const PodFacts& pod, Run& run) {
@@ -188,7 +207,7 @@ Node MakeNode(std::string_view name, const Amounts& capacity, const Amounts& all
   if (product.empty()) {
     product = hami.model;
   }
-  const double devices = Devices(capacity);
+  const double devices = CurrentDevices(capacity, allocatable, tags);
   double cards = hami.count > 0 ? hami.count : CardsBehindDevices(devices, product, tags, node);
   const double plain_cards = cards;
 

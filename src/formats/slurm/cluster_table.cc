@@ -173,15 +173,13 @@ Parsed<void> AddReservation(std::string_view name, std::string_view nodes, std::
   if (IsBlank(nodes)) {
     return {};  // Of licences only.
   }
-  if (const auto count = CountHosts(nodes); !count) {
-    return Unreadable(count.error().message, nodes);
-  }
+  const std::vector<std::string> hosts = UNIDLE_TRY(records.ListHosts(nodes));
   if (!flags.contains("MAINT")) {
     records.reservations.push_back({records.Intern(name), records.Intern(nodes), span});
     return {};
   }
   // Maintenance is planned down time, not a policy that keeps jobs out.
-  for (const std::string& host : ExpandHostList(nodes).value_or(std::vector<std::string>())) {
+  for (const std::string& host : hosts) {
     records.outages.push_back({.node = records.Intern(host), .span = span});
   }
   return {};

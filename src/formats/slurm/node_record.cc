@@ -4,10 +4,8 @@
 #include <cmath>
 #include <map>
 
-#include "base/input_limits.h"
 #include "base/text.h"
 #include "formats/slurm/resources.h"
-#include "model/host_list.h"
 
 namespace unidle::slurm {
 namespace {
@@ -103,12 +101,9 @@ bool IsDownState(std::string_view state) {
 }
 
 Parsed<void> AddNodes(const NodeRecord& record, Records& records) {
-  const auto hosts = ExpandHostList(record.hosts);
-  if (!hosts || hosts->empty()) {
-    return Unreadable(hosts ? "the node has no name" : hosts.error().message, record.hosts);
-  }
-  if (records.nodes.size() + hosts->size() > 10 * limits::kNodes) {
-    return Unreadable("past the limit on nodes");
+  const std::vector<std::string> hosts = UNIDLE_TRY(records.ListHosts(record.hosts));
+  if (hosts.empty()) {
+    return Unreadable("the node has no name");
   }
   if (ContainsAny(Lower(record.state), {"future", "futr"})) {
     return {};
@@ -138,11 +133,11 @@ Parsed<void> AddNodes(const NodeRecord& record, Records& records) {
   node.now.powered_off = IsPoweredOffState(record.state);
   UNIDLE_TRY(SetUse(record, configured, node, records));
   for (const std::string_view alias : {record.hostname, record.address}) {
-    if (hosts->size() == 1 && !IsBlank(alias)) {
+    if (hosts.size() == 1 && !IsBlank(alias)) {
       node.aliases.emplace_back(alias);
     }
   }
-  for (const std::string& host : *hosts) {
+  for (const std::string& host : hosts) {
     node.name = records.Intern(host);
     records.nodes.push_back(node);
   }

@@ -7,7 +7,6 @@
 #include "formats/slurm/job_record.h"
 #include "formats/slurm/node_record.h"
 #include "formats/slurm/text_reader.h"
-#include "model/host_list.h"
 
 namespace unidle::slurm {
 namespace {
@@ -121,11 +120,8 @@ Parsed<void> ReadJob(const Pairs& job, Records& records) {
 }
 
 Parsed<void> ReadPartition(const Pairs& partition, Records& records) {
-  const auto hosts = ExpandHostList(partition["Nodes"]);
-  if (!hosts) {
-    return Unreadable(hosts.error().message, partition["Nodes"]);
-  }
-  for (const std::string& host : *hosts) {
+  const std::vector<std::string> hosts = UNIDLE_TRY(records.ListHosts(partition["Nodes"]));
+  for (const std::string& host : hosts) {
     records.nodes.push_back(
         {.name = records.Intern(host), .listed = false, .partitions = {records.Intern(partition["PartitionName"])}});
   }

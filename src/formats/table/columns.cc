@@ -66,13 +66,14 @@ bool IsUnitOf(Field field, std::string_view unit) {
 
 // The heading's last word, as in "runtime_h", "Runtime (min)" or "RuntimeHours", if it is a unit.
 std::string UnitInHeading(Field field, std::string_view heading) {
-  std::size_t word = heading.size();
   const auto starts_word = [&](std::size_t at) {
     return IsLetter(heading[at]) && (!IsLetter(heading[at - 1]) || (heading[at] <= 'Z' && heading[at - 1] >= 'a'));
   };
-  while (word > 1 && !starts_word(--word)) {
+  std::size_t word = heading.size();
+  for (std::size_t at = 1; at < heading.size(); ++at) {
+    word = starts_word(at) ? at : word;
   }
-  const std::string unit = word > 0 && word < heading.size() && starts_word(word) ? Squash(heading.substr(word)) : "";
+  const std::string unit = Squash(heading.substr(word));
   return IsUnitOf(field, unit) ? unit : "";
 }
 

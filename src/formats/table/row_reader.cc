@@ -100,16 +100,11 @@ void RowReader::ScaleUtilization() {
 
 Parsed<void> RowReader::ReadNode() {
   const std::optional<double> count = UNIDLE_TRY(cells_.Amount(Field::kGpus));
-  const auto hosts = ExpandHostList(cells_.Text(Field::kNode));
-  if (!hosts) {
-    return Unreadable(hosts.error().message, cells_.Text(Field::kNode));
-  }
-  if (!count || *count > limits::kGpusPerRecord || hosts->empty()) {
+  const std::vector<std::string> hosts = UNIDLE_TRY(records_.ListHosts(cells_.Text(Field::kNode)));
+  if (!count || *count > limits::kGpusPerRecord || hosts.empty()) {
     return Unreadable("the node has no name or no GPU count");
   }
-  if (records_.nodes.size() + hosts->size() > limits::kNodes) {
-    return Unreadable("past the limit on nodes");
-  }
+
   const Name model = records_.Intern(cells_.Text(Field::kGpuModel));
   const auto profile = FindMigProfile(cells_.Text(Field::kGpuModel));
   const GpuUnits gpus = ToUnits(profile ? std::ceil(*count * profile->Footprint() - 0.1) : *count);
@@ -117,7 +112,7 @@ Parsed<void> RowReader::ReadNode() {
   described.cpus = UNIDLE_TRY(cells_.Amount(Field::kCpus));
   described.memory_mib = UNIDLE_TRY(cells_.Amount(Field::kMemory));
   const Name partition = records_.Intern(cells_.Text(Field::kPartition));
-  for (const std::string& host : *hosts) {
+  for (const std::string& host : hosts) {
     // A node has a row for each of its models, and perhaps for each of its partitions.
     const auto [entry, is_new] = node_rows_.try_emplace(host, records_.nodes.size());
     described.name = records_.Intern(host);

@@ -72,7 +72,11 @@ std::uint32_t ReadHolder(const Labels& labels, std::uint32_t device, Records& re
   }
   const bool renamed = !Label(labels, {"exported_pod"}).empty();
   const std::string pod = Label(labels, {"exported_pod", "pod", "pod_name"});
-  const bool exporter = !renamed && (pod.contains("dcgm") || Label(labels, {"container"}).contains("dcgm"));
+  // Prometheus labels a series with the pod that it scraped, which is named after that pod's service.
+  const std::string service = Label(labels, {"service"});
+  const bool exporter =
+      !renamed && (ContainsAny(pod + Label(labels, {"container"}), {"dcgm", "metrics-exporter", "gpu-exporter"}) ||
+                   (!service.empty() && pod.starts_with(service)));
   if (!pod.empty() && !exporter) {
     return telemetry.FindHolder(
         device, renamed ? Label(labels, {"exported_namespace"}) : Label(labels, {"namespace", "pod_namespace"}), pod);
