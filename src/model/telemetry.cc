@@ -84,7 +84,7 @@ bool Telemetry::Add(const Series& series, Maybe<Time> time, double value) {
   if (!IsPossible(series.metric, value)) {
     return false;
   }
-  ++sample_count_;
+
   ran_kernels_ |= series.metric <= Metric::kEngineActive && value >= kAnyKernel;
   const Sample sample{time.value_or(Time()), std::llrint(value * Scale(series.metric)), series.holder};
   Device& device = devices_[series.device];
@@ -95,6 +95,7 @@ bool Telemetry::Add(const Series& series, Maybe<Time> time, double value) {
       track = store_.AddTrack();
     }
     store_.Add(*track, sample);
+    is_history_ = is_history_ || !store_.Extent(*track).empty();
     return true;
   }
   has_untimed_ = true;
@@ -118,13 +119,6 @@ Span Telemetry::Extent(const Device& device) const {
     }
   }
   return extent;
-}
-
-bool Telemetry::IsHistory() const {
-  return std::ranges::any_of(devices_, [&](const Device& device) {
-    return std::ranges::any_of(device.tracks,
-                               [&](const auto& track) { return track && !store_.Extent(*track).empty(); });
-  });
 }
 
 }  // namespace unidle

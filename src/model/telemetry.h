@@ -100,11 +100,11 @@ class Telemetry {
   [[nodiscard]] const std::vector<Device>& devices() const { return devices_; }
   [[nodiscard]] const std::vector<Holder>& holders() const { return holders_; }
   [[nodiscard]] const SampleStore& store() const { return store_; }
-  [[nodiscard]] std::int64_t sample_count() const { return sample_count_; }
+
   static double Value(Metric metric, const Sample& sample);
 
   [[nodiscard]] Span Extent(const Device& device) const;
-  [[nodiscard]] bool IsHistory() const;  // Some series has readings at two times.
+  [[nodiscard]] bool IsHistory() const { return is_history_; }  // Some series has readings at two times.
   [[nodiscard]] bool IsSnapshot() const { return has_untimed_ || (!devices_.empty() && !IsHistory()); }
   [[nodiscard]] bool has_conflicting_untimed() const { return has_conflicting_untimed_; }
   // Whether the labels tell held GPUs from free ones. Labels that stay empty while kernels run do not.
@@ -119,7 +119,8 @@ class Telemetry {
   std::map<std::string, std::uint32_t> card_by_key_;
   std::map<std::string, std::uint32_t> holder_by_id_;
   SampleStore store_;
-  std::int64_t sample_count_ = 0;
+
+  bool is_history_ = false;
   bool has_untimed_ = false;
   bool has_conflicting_untimed_ = false;
   bool has_empty_holder_label_ = false;

@@ -158,7 +158,10 @@ def test_mangled_input_never_crashes_or_unbalances_the_ledger(audit):
     ("text", "limit"),
     [
         ("NODELIST|STATE|GRES\n" + "".join(f"n{i}x[1-65000]|idle|gpu:8\n" for i in range(4)), "200,000 nodes"),
-        ("ReservationName=r StartTime=1767225600 EndTime=1767229200 Nodes=n[1-60000] Flags=MAINT\n" * 2000, "1,000,000 names"),
+        (
+            "ReservationName=r StartTime=1767225600 EndTime=1767229200 Nodes=n[1-60000] Flags=MAINT\n" * 2000,
+            "1,000,000 names",
+        ),
         (sacct(*(job(i, 0, 1, "n[1-65000]") for i in range(400))), "20,000,000 names"),
         ("a," * 5000 + "gpus,duration\n", "4,096 columns"),
     ],

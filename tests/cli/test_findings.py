@@ -149,7 +149,10 @@ def test_a_demo_of_any_size_is_repeatable(audit, gpus):
     ("samples", "want"),
     [
         (gpu(lambda minute: 0 if 20 < minute % 30 < 25 or int(minute) in (70, 160) else 45), {"periodic_stalls"}),
-        (gpu(lambda minute: 0 if 50 < minute % 60 < 53 else 25 if minute % 2 < 1 else 95), {"periodic_stalls", "data_loading"}),
+        (
+            gpu(lambda minute: 0 if 50 < minute % 60 < 53 else 25 if minute % 2 < 1 else 95),
+            {"periodic_stalls", "data_loading"},
+        ),
         (gpu(lambda minute: 96 if minute % 20 < 1 else 100, power=85), {"suspected_hangs"}),
     ],
     ids=["stray dips", "two faults", "stray readings"],

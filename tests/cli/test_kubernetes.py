@@ -201,7 +201,12 @@ def test_nodes_and_pods_that_change(audit):
         ({GPU: "2"}, {GPU: "0", GPU + ".shared": "8"}, {"nvidia.com/gpu.replicas": "4"}, 0),
         ({GPU: "8"}, {GPU: "2"}, {}, 0),
         ({GPU: "2"}, {GPU: "1"}, {}, 1),
-        ({}, {GPU: "8"}, {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB-MIG-1g.10gb", "nvidia.com/gpu.count": "8"}, 0),
+        (
+            {},
+            {GPU: "8"},
+            {"nvidia.com/gpu.product": "NVIDIA-A100-SXM4-40GB-MIG-1g.10gb", "nvidia.com/gpu.count": "8"},
+            0,
+        ),
     ],
 )
 def test_stale_capacity_is_not_broken_hardware(audit, capacity, allocatable, labels, down):

@@ -8,13 +8,7 @@
 namespace unidle {
 namespace {
 
-struct DmonColumn {
-  std::string_view name;
-  Metric metric;
-  double scale = 1;
-};
-
-constexpr auto kColumns = std::to_array<DmonColumn>({
+constexpr auto kColumns = std::to_array<NamedMetric>({
     {"GPUTL", Metric::kGpuUtil, 0.01},
     {"GRACT", Metric::kEngineActive},
     {"SMACT", Metric::kSmActive},
@@ -80,7 +74,7 @@ class DmonReader {
     }
     AddReading({device, Metric::kOther}, time, 0, records_);
     for (std::size_t i = 0; i < names_.size(); ++i) {
-      const auto* column = std::ranges::find(kColumns, names_[i], &DmonColumn::name);
+      const auto* column = std::ranges::find(kColumns, names_[i], &NamedMetric::name);
       const auto value = ParseNumber(words[i + 2]);
       if (column != kColumns.end() && value) {
         AddReading({device, column->metric}, time, *value * column->scale, records_);

@@ -10,13 +10,7 @@
 namespace unidle {
 namespace {
 
-struct DcgmField {
-  std::string_view name;
-  Metric metric;
-  double scale = 1;
-};
-
-constexpr auto kFields = std::to_array<DcgmField>({
+constexpr auto kFields = std::to_array<NamedMetric>({
     {"DCGM_FI_DEV_GPU_UTIL", Metric::kGpuUtil, 0.01},
     {"DCGM_FI_PROF_GR_ENGINE_ACTIVE", Metric::kEngineActive},
     {"DCGM_FI_PROF_SM_ACTIVE", Metric::kSmActive},
@@ -132,7 +126,7 @@ Parsed<SeriesSink> SeriesSink::For(std::string_view metric, const Labels& labels
   if (metric.ends_with("_total")) {
     metric.remove_suffix(6);  // OpenMetrics marks counters so.
   }
-  const auto* field = std::ranges::find(kFields, metric, &DcgmField::name);
+  const auto* field = std::ranges::find(kFields, metric, &NamedMetric::name);
   const std::uint32_t found = UNIDLE_TRY(FindDevice(device, records));
   sink.gpu_ = {found, field == kFields.end() ? Metric::kOther : field->metric, ReadHolder(labels, found, records)};
   sink.scale_ = field == kFields.end() ? 1 : field->scale;

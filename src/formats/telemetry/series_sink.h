@@ -7,6 +7,13 @@
 
 namespace unidle {
 
+// What one tool calls a metric, and the factor from its unit to ours.
+struct NamedMetric {
+  std::string_view name;
+  Metric metric;
+  double scale = 1;
+};
+
 // Where the samples of one Prometheus series go: to GPU telemetry, to kube-state-metrics, or nowhere.
 class SeriesSink {
  public:

@@ -11,13 +11,7 @@ namespace {
 
 using Cells = std::vector<std::string>;
 
-struct SmiColumn {
-  std::string_view name;
-  Metric metric;
-  double scale = 1;
-};
-
-constexpr auto kReadings = std::to_array<SmiColumn>({
+constexpr auto kReadings = std::to_array<NamedMetric>({
     {"utilization.gpu", Metric::kGpuUtil, 0.01},
     {"memory.used", Metric::kMemoryUsedMib},
     {"memory.free", Metric::kMemoryFreeMib},
@@ -144,7 +138,7 @@ class SmiReader {
       records_.notes.Warn("utilization_missing",
                           "nvidia-smi gave no utilization (it cannot under MIG); use dcgm-exporter");
     }
-    for (const SmiColumn& column : kReadings) {
+    for (const NamedMetric& column : kReadings) {
       std::string text = Cell({column.name});
       if (text.empty()) {
         continue;
