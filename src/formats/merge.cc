@@ -268,6 +268,21 @@ void CountArrayTasks(std::vector<Run>& runs) {
   }
 }
 
+// An export with JobIDRaw alone knows an array task only by its number, which the queue ties to its usual id.
+void NameTasksByQueue(std::vector<Run>& runs) {
+  std::map<std::string, std::string> usual_ids;
+  for (const Run& run : runs) {
+    if (run.origin == Origin::kQueue && run.raw_id != 0 && !AllDigits(run.id) && !run.id.contains('[')) {
+      usual_ids[std::to_string(run.raw_id)] = run.id;
+    }
+  }
+  for (Run& run : usual_ids.empty() ? std::span<Run>() : std::span(runs)) {
+    if (const auto usual = usual_ids.find(run.id); usual != usual_ids.end() && run.raw_id != 0) {
+      run.id = usual->second;
+    }
+  }
+}
+
 void MergeNode(Node& kept, const Node& other) {
   kept.partitions.insert(kept.partitions.end(), other.partitions.begin(), other.partitions.end());
   kept.aliases.insert(kept.aliases.end(), other.aliases.begin(), other.aliases.end());
@@ -295,6 +310,7 @@ void MergeRuns(std::vector<Run>& runs, Names& names, Notes& notes) {
     std::uint32_t hash;
     std::uint32_t run;
   };
+  NameTasksByQueue(runs);
   std::vector<Key> keys(runs.size());
   for (std::uint32_t i = 0; i < runs.size(); ++i) {
     keys[i] = {static_cast<std::uint32_t>(std::hash<std::string>()(runs[i].id)), i};

@@ -149,3 +149,10 @@ def test_a_job_is_spread_around_the_others_on_its_nodes(audit):
 def test_later_accounting_does_not_change_a_snapshot(audit):
     queue = f"JobId=1 JobName=a UserId=u1(5) JobState=PENDING Reason=Priority SubmitTime={epoch(0)} TRES=gres/gpu=1\n"
     assert audit(queue, node(), sacct(job(1, 1, 2, submit=0)))["snapshot"]["buckets"]["held_back"] == 1
+
+
+def test_a_task_known_by_its_raw_id_alone_counts_once(audit):
+    times = f"SubmitTime={epoch(0)} StartTime={epoch(0)} RunTime=01:00:00"
+    queue = f"JobId=8 ArrayJobId=7 ArrayTaskId=1 JobState=RUNNING {times} NodeList=n1 TRES=gres/gpu=2\n"
+    records = f"JobIDRaw|State|Submit|Start|ElapsedRaw|AllocTRES\n8|RUNNING|{epoch(0)}|{epoch(0)}|3600|gres/gpu=2\n"
+    assert ledger(audit(records, queue))["allocated"] == 2
