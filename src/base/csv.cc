@@ -1,5 +1,6 @@
 #include "base/csv.h"
 
+#include "base/input_limits.h"
 #include "base/text.h"
 
 namespace unidle {
@@ -62,6 +63,26 @@ bool SplitCsv(std::string_view record, char delimiter, std::vector<std::string>&
   }
   cells.resize(count);
   return true;
+}
+
+Status SplitRecord(std::string_view line, char delimiter, Input& input, std::vector<std::string>& cells) {
+  constexpr std::int64_t kMostLines = 500;
+  if (SplitCsv(line, delimiter, cells)) {
+    return {};
+  }
+  const std::int64_t first_line = input.line();
+  std::string record(line);
+  while (input.line() < first_line + kMostLines && record.size() < limits::kLineBytes) {
+    const auto next = input.NextLine();
+    if (!next) {
+      break;
+    }
+    (record += '\n') += *next;
+    if (next->contains('"') && SplitCsv(record, delimiter, cells)) {
+      return {};
+    }
+  }
+  return InputError(input.At(first_line, "a quote is opened and never closed"));
 }
 
 }  // namespace unidle

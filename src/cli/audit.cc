@@ -1,13 +1,12 @@
 #include "advice/audit.h"
 
+#include <algorithm>
 #include <memory>
 
-#include "base/escape.h"
-#include "base/input_limits.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/sources.h"
+#include "cli/values.h"
 #include "clients/export_guide.h"
 
 namespace unidle::cli {
@@ -16,10 +15,7 @@ namespace {
 struct AuditFlags {
   SourceFlags sources;
   OutputFlags output;
-  std::vector<std::string> prices;
-  std::string currency;
-  std::string gpus;
-  std::string nodes;
+  SiteFlags site;
   std::string user;
   std::string job;
   bool anonymize = false;
@@ -27,32 +23,14 @@ struct AuditFlags {
   bool how_to_export = false;
 };
 
-Result<StatedCapacity> CapacityFrom(const AuditFlags& flags) {
-  StatedCapacity capacity;
-  if (!flags.gpus.empty() && !flags.nodes.empty()) {
-    return InputError("--gpus and --nodes both give the capacity; choose one");
-  }
-  if (!flags.nodes.empty()) {
-    capacity.node_sizes = UNIDLE_TRY(ParseNodeSizes(flags.nodes));
-  }
-  if (flags.gpus.empty()) {
-    return capacity;
-  }
-  capacity.gpus = ParseNumber(flags.gpus);
-  if (capacity.gpus < 0.001 || capacity.gpus > 10 * limits::kGpusPerRecord) {
-    return InputError("--gpus " + Quoted(flags.gpus) + ": write a number above 0");
-  }
-  return capacity;
-}
-
 Status RunCommand(const AuditFlags& flags) {
   if (flags.how_to_export) {
     return Print(ExportGuide());
   }
   UNIDLE_TRY(CheckOutputFlags(flags.output));
   AuditOptions options{.user = flags.user, .job = flags.job, .anonymize = flags.anonymize};
-  options.prices = UNIDLE_TRY(PriceList::Parse(flags.prices, flags.currency.empty() ? "USD" : flags.currency));
-  options.capacity = UNIDLE_TRY(CapacityFrom(flags));
+  options.prices = UNIDLE_TRY(flags.site.Prices());
+  options.capacity = UNIDLE_TRY(flags.site.Capacity());
   Collected collected = UNIDLE_TRY(Collect(flags.sources));
   options.from = collected.from;
   options.to = collected.to;
@@ -65,17 +43,12 @@ Status RunCommand(const AuditFlags& flags) {
 Subcommand AuditCommand() {
   const auto flags = std::make_shared<AuditFlags>();
   std::vector<Option> options = flags->sources.Options();
+  std::ranges::copy(flags->site.Options(), std::back_inserter(options));
   options.insert(
       options.end(),
       {
           {"--how-to-export", &flags->how_to_export, "", "Print the export commands for a machine without unidle"},
           {"--no-replay", &flags->no_replay, "", "Do not price fixes by replay (this version never does)"},
-          {"--gpus", &flags->gpus, "N", "Capacity as a count of GPUs, where there is no node list",
-           "Capacity and money"},
-          {"--nodes", &flags->nodes, "COUNTxGPUS", "Capacity as nodes, such as 90x8 or 4x8,10x2", "Capacity and money"},
-          {"--price", &flags->prices, "[MODEL=]PRICE", "For a GPU-hour, such as 2.50 or h100=3.10,a100=1.80",
-           "Capacity and money", true},
-          {"--currency", &flags->currency, "CODE", "Of --price (USD)", "Capacity and money", true},
           {"--user", &flags->user, "NAME", "Show one user's share", "Output"},
           {"--job", &flags->job, "ID", "Show one job's, array's or pod's share", "Output"},
           {"--by", &flags->output.by, "DIMENSION",

@@ -29,5 +29,6 @@ struct Subcommand {
 
 Subcommand AuditCommand();
 Subcommand DemoCommand();
+Subcommand PackCommand();
 
 }  // namespace unidle::cli

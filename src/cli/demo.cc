@@ -1,12 +1,10 @@
-#include <fmt/core.h>
-
 #include <iostream>
 #include <memory>
 
 #include "base/escape.h"
-#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/values.h"
 #include "formats/read.h"
 #include "replay/demo_export.h"
 
@@ -20,14 +18,6 @@ struct DemoFlags {
   std::string seed = "1";
   OutputFlags output;
 };
-
-Result<int> WholeNumber(const char* flag, const std::string& text, int least, int most) {
-  const auto number = ParseInteger(text);
-  if (!number || *number < least || *number > most) {
-    return InputError(fmt::format("{} {}: write a whole number from {} to {}", flag, Quoted(text), least, most));
-  }
-  return static_cast<int>(*number);
-}
 
 Status RunCommand(const DemoFlags& flags) {
   constexpr int kMostGpuDays = 150'000;  // About 3 GB of exports.

@@ -24,6 +24,8 @@ std::optional<Dimension> DimensionNamed(std::string_view name) {
                                         : std::optional(static_cast<Dimension>(found - kDimensionNames.begin()));
 }
 
+}  // namespace
+
 // `--html sacct.txt nodes.txt`, with the page's name forgotten, must not destroy an export.
 Status CheckPageTarget(const std::string& path) {
   std::error_code ignored;
@@ -41,7 +43,23 @@ Status CheckPageTarget(const std::string& path) {
   return InputError("--html " + Quoted(path) + " would overwrite a file that is not a web page");
 }
 
-}  // namespace
+Status CheckTableTarget(std::string_view flag, const std::string& path, std::string_view header) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored)) {
+    return InputError(std::string(flag) + " " + Quoted(path) + " is a folder; name a file");
+  }
+  if (!std::filesystem::is_regular_file(path, ignored)) {
+    return {};
+  }
+  if (auto input = Input::Open(path); input && (input->Peek(1).empty() || input->Peek(header.size()) == header)) {
+    return {};
+  }
+  return InputError(std::string(flag) + " " + Quoted(path) + " would overwrite a file of another kind");
+}
+
+bool WantsColour() {
+  return isatty(STDOUT_FILENO) == 1 && Environment("NO_COLOR").empty() && Environment("TERM") != "dumb";
+}
 
 Status CheckOutputFlags(const OutputFlags& flags) {
   if (flags.json && flags.csv) {
@@ -51,7 +69,7 @@ Status CheckOutputFlags(const OutputFlags& flags) {
     return InputError("--by " + Quoted(flags.by) + ": choose one of " +
                       Join({kDimensionNames.begin(), kDimensionNames.end()}, ", "));
   }
-  return flags.html.empty() ? Status() : CheckPageTarget(flags.html);
+  return CheckPageTarget(flags.html);
 }
 
 Status Print(std::string_view text) {
@@ -63,7 +81,7 @@ Status Print(std::string_view text) {
 
 Status Emit(const Audit& audit, const OutputFlags& flags,
             const std::map<std::string, double, std::less<>>& planted_gpu_hours) {
-  std::cerr << TerminalWarnings(audit);
+  std::cerr << TerminalWarnings(audit.notes);
   if (!flags.html.empty()) {
     UNIDLE_TRY(WriteWholeFile(flags.html, HtmlReport(audit)));
   }
@@ -73,8 +91,7 @@ Status Emit(const Audit& audit, const OutputFlags& flags,
   if (flags.csv) {
     return Print(CsvReport(audit, DimensionNamed(flags.by)));
   }
-  const bool colour = isatty(STDOUT_FILENO) == 1 && Environment("NO_COLOR").empty() && Environment("TERM") != "dumb";
-  return Print(TerminalReport(audit, {colour, flags.details, DimensionNamed(flags.by)}));
+  return Print(TerminalReport(audit, {WantsColour(), flags.details, DimensionNamed(flags.by)}));
 }
 
 }  // namespace unidle::cli

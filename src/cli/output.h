@@ -18,6 +18,11 @@ struct OutputFlags {
 
 // Call before the work, so that a slip in the flags does not cost a long read.
 Status CheckOutputFlags(const OutputFlags& flags);
+Status CheckPageTarget(const std::string& path);
+// A file that is there may be replaced only if it begins with this header.
+Status CheckTableTarget(std::string_view flag, const std::string& path, std::string_view header);
+
+bool WantsColour();
 Status Print(std::string_view text);
 Status Emit(const Audit& audit, const OutputFlags& flags,
             const std::map<std::string, double, std::less<>>& planted_gpu_hours = {});

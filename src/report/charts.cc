@@ -9,6 +9,7 @@
 
 #include "base/amounts.h"
 #include "base/escape.h"
+#include "report/line_chart.h"
 #include "report/wording.h"
 
 namespace unidle::charts {
@@ -32,12 +33,7 @@ class TimePlot {
   void Add(const std::string& markup) { body_ += markup; }
 
   void AddValueAxis(double highest, std::string_view unit) {
-    const double rough = std::max(highest, 1e-3) / 4;
-    const double power = std::pow(10, std::floor(std::log10(rough)));
-    double step = power;
-    for (const double factor : {2.0, 2.5, 5.0, 10.0}) {
-      step = step < rough * 0.999 ? power * factor : step;
-    }
+    const double step = RoundStep(highest, 4);
     top_ = std::max(highest, 1e-3);
     for (int i = 0; i * step <= top_ * 1.0001; ++i) {
       Add(fmt::format(R"(<path class="grid" d="M{} {:.1f}H{}"/><text x="{}" y="{:.1f}" text-anchor="end">{}{}</text>)",

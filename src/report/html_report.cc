@@ -7,50 +7,19 @@
 #include "base/amounts.h"
 #include "base/escape.h"
 #include "base/text.h"
-#include "report/assets.h"
 #include "report/charts.h"
+#include "report/page.h"
 #include "report/wording.h"
 
 namespace unidle {
 namespace {
 
-std::string Section(std::string_view title, const std::string& body) {
-  return body.empty() ? "" : fmt::format("<section><h2>{}</h2>\n{}</section>\n", title, body);
-}
-
-std::string Figure(std::string_view title, std::string_view note, const std::string& chart) {
-  return chart.empty() ? ""
-                       : fmt::format("<figure><figcaption><b>{}</b> {}</figcaption>{}</figure>\n", title, note, chart);
-}
-
-std::string List(const std::vector<std::string>& items) {
-  std::string html;
-  for (const std::string& item : items) {
-    html += "<li>" + ForHtml(item) + "</li>";
-  }
-  return html.empty() ? "" : "<ul>" + html + "</ul>";
-}
-
-std::string Key(std::string_view style, std::string_view label) {
-  return fmt::format(R"(<span class="key"><i class="{}"></i>{}</span> )", style, label);
-}
-
-std::string Cell(std::optional<double> value, const std::string& text) {
-  return value ? fmt::format(R"(<td data-value="{:.6f}">{}</td>)", *value, text)
-               : R"(<td data-value="-1">&ndash;</td>)";
-}
-
-// A heading that starts with '<' is set to the left.
-std::string Table(const std::vector<std::string_view>& headings, const std::string& rows) {
-  std::string head;
-  for (const std::string_view heading : headings) {
-    const bool text = heading.starts_with('<');
-    head += fmt::format(R"(<th scope="col"{}><button type="button">{}</button></th>)", text ? R"( class="text")" : "",
-                        heading.substr(text ? 1 : 0));
-  }
-  return fmt::format(R"(<div class="scroll"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>)", head,
-                     rows);
-}
+using page::Cell;
+using page::Figure;
+using page::Key;
+using page::List;
+using page::Section;
+using page::Table;
 
 std::string Tiles(const Audit& audit) {
   const Ledger& ledger = audit.main().ledger;
@@ -62,7 +31,7 @@ std::string Tiles(const Audit& audit) {
   }
   std::string html;
   const auto add = [&](std::string_view label, const std::string& value, const std::string& note) {
-    html += fmt::format(R"(<div class="tile"><span>{}</span><b>{}</b><span>{}</span></div>)", label, value, note);
+    html += page::Tile(label, value, note);
   };
   const auto add_share = [&](std::string_view label, double amount, double money) {
     add(label, FormatPercent(amount / whole), wording::Money(audit, money));
@@ -220,7 +189,7 @@ std::string Basis(const Audit& audit) {
                                  FormatMoney(used.price.per_gpu_hour, audit.currency),
                                  used.price.assumed ? " (assumed)" : ""));
   }
-  std::vector<std::string> items = wording::Caveats(audit);
+  std::vector<std::string> items = wording::Caveats(audit.notes);
   if (!prices.empty()) {
     items.insert(items.begin(), "prices for a GPU-hour: " + Join(prices, ", "));
   }
@@ -252,17 +221,7 @@ std::string HtmlReport(const Audit& audit) {
                            Section("Whose it was", Groups(audit)) +
                            Section("Waits, activity and failures", List(wording::Facts(audit))) +
                            Section("What these figures rest on", Basis(audit));
-  return fmt::format(R"(<!doctype html>
-<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:">
-<link rel="icon" href="data:,"><title>GPU audit: {0}</title><style>{1}</style></head>
-<body><main><header><button type="button" id="theme" hidden>Light or dark</button>
-<p class="note">GPU audit &middot; {0}{2}</p><h1>{3}</h1></header>
-{4}<footer class="note">Made by unidle.</footer></main><script>{5}</script></body></html>
-)",
-                     ForHtml(wording::Scope(audit)), assets::kReportCss,
-                     audit.synthetic ? R"( <mark>Synthetic data</mark>)" : "", ForHtml(wording::Headline(audit)), body,
-                     assets::kReportJs);
+  return page::Document({"GPU audit", wording::Scope(audit), wording::Headline(audit), audit.synthetic}, body);
 }
 
 }  // namespace unidle

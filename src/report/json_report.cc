@@ -1,37 +1,17 @@
 #include "report/json_report.h"
 
-#include <cmath>
-#include <nlohmann/json.hpp>
-
+#include "report/json_values.h"
 #include "report/wording.h"
 
 namespace unidle {
 namespace {
 
-using Out = nlohmann::ordered_json;
-
-// Nine decimals hide the rounding errors that depend on the order of additions, and keep a second of one GPU.
-Out Number(std::optional<double> value) {
-  if (!value) {
-    return nullptr;
-  }
-  const double scale = std::abs(*value) < 1e3 ? 1e9 : 1e6;
-  return std::round(*value * scale) / scale + 0.0;
-}
-
-Out Percent(std::optional<double> ratio) { return ratio ? Number(*ratio * 100) : nullptr; }
-Out NumberIf(bool known, double value) { return known ? Number(value) : nullptr; }
-Out TextIf(const std::string& text) { return text.empty() ? Out(nullptr) : Out(text); }
-
-Out BucketsOf(const Buckets& buckets, bool has_capacity, bool known = true, double factor = 1) {
-  Out out = Out::object();
-  for (const Bucket bucket : Buckets::Keys()) {
-    if (has_capacity || IsAllocated(bucket)) {
-      out[std::string(NameOf(bucket))] = NumberIf(known, buckets[bucket] * factor);
-    }
-  }
-  return out;
-}
+using json::BucketsOf;
+using json::Number;
+using json::NumberIf;
+using json::Out;
+using json::Percent;
+using json::TextIf;
 
 Out AccountOf(const Account& account, const Ledger& ledger) {
   return {{"capacity", NumberIf(ledger.has_capacity, account.buckets.Sum())},
@@ -184,19 +164,8 @@ Out FindingsOf(const Audit& audit) {
   return list;
 }
 
-void AddNotes(const Audit& audit, Out& out) {
-  out["warnings"] = out["skipped"] = out["sources"] = Out::array();
-  for (const Warning& warning : audit.notes.warnings()) {
-    out["warnings"].push_back(
-        {{"id", warning.id}, {"message", warning.message}, {"count", warning.count}, {"examples", warning.examples}});
-  }
-  for (const Skipped& skipped : audit.notes.skipped()) {
-    out["skipped"].push_back({{"cause", skipped.cause},
-                              {"count", skipped.count},
-                              {"file", skipped.file},
-                              {"line", skipped.line},
-                              {"value", TextIf(skipped.value)}});
-  }
+void AddSources(const Audit& audit, Out& out) {
+  out["sources"] = Out::array();
   for (const Source& source : audit.sources) {
     out["sources"].push_back(
         {{"name", source.name}, {"format", source.format}, {"records", source.records}, {"skipped", source.skipped}});
@@ -247,11 +216,12 @@ std::string JsonReport(const Audit& audit, const std::map<std::string, double, s
              {"findings", FindingsOf(audit)},
              {"by", GroupsOf(ledger)},
              {"timeline", TimelineOf(audit)}};
-  AddNotes(audit, out);
+  json::AddNotes(audit.notes, out);
+  AddSources(audit, out);
   for (const auto& [id, gpu_hours] : planted_gpu_hours) {
     out["planted_gpu_hours"][id] = Number(gpu_hours);
   }
-  return out.dump(2, ' ', false, Out::error_handler_t::replace) + "\n";
+  return json::Dump(out);
 }
 
 }  // namespace unidle

@@ -8,35 +8,19 @@
 #include "base/amounts.h"
 #include "base/escape.h"
 #include "base/text.h"
+#include "report/text.h"
 #include "report/wording.h"
 
 namespace unidle {
 namespace {
 
-constexpr std::size_t kColumns = 80;
 constexpr std::size_t kRows = 24;
 
-using Lines = std::vector<std::string>;
-
-std::string Fit(std::string_view text) { return Shorten(ForTerminal(text), kColumns); }
-
-std::string Padded(std::string_view text, std::size_t width) {
-  std::string cell = Shorten(ForTerminal(text), width);
-  return cell.append(width - CountCharacters(cell), ' ');
-}
-
-void Wrap(std::string_view text, std::string line, std::size_t indent, Lines& lines) {
-  const std::string safe = ForTerminal(text);
-  bool fresh = true;
-  for (const std::string_view word : SplitWords(safe)) {
-    if (!fresh && CountCharacters(line) + CountCharacters(word) >= kColumns) {
-      lines.push_back(std::exchange(line, std::string(indent, ' ')));
-      fresh = true;
-    }
-    line.append(std::exchange(fresh, false) ? "" : " ").append(word);
-  }
-  lines.push_back(std::move(line));
-}
+using text::Fit;
+using text::kColumns;
+using text::Lines;
+using text::Padded;
+using text::Wrap;
 
 class Printer {
  public:
@@ -60,8 +44,8 @@ class Printer {
   }
 
  private:
-  [[nodiscard]] std::string Paint(std::string_view code, const std::string& text) const {
-    return options_.colour ? fmt::format("\033[{}m{}\033[0m", code, text) : text;
+  [[nodiscard]] std::string Paint(std::string_view code, const std::string& line) const {
+    return text::Paint(options_.colour, code, line);
   }
 
   void AddLedger() {
@@ -249,9 +233,9 @@ std::string TerminalReport(const Audit& audit, const TerminalOptions& options) {
   return Printer(audit, options).Print();
 }
 
-std::string TerminalWarnings(const Audit& audit) {
+std::string TerminalWarnings(const Notes& notes) {
   Lines lines;
-  for (const std::string& caveat : wording::Caveats(audit)) {
+  for (const std::string& caveat : wording::Caveats(notes)) {
     lines.push_back("warning: " + ForTerminal(caveat) + "\n");
   }
   return Join(lines, "");

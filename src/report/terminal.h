@@ -16,6 +16,6 @@ struct TerminalOptions {
 // Without `details` or `by`, at most 24 lines of 80 characters.
 std::string TerminalReport(const Audit& audit, const TerminalOptions& options);
 // For standard error.
-std::string TerminalWarnings(const Audit& audit);
+std::string TerminalWarnings(const Notes& notes);
 
 }  // namespace unidle

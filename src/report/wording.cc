@@ -219,9 +219,9 @@ std::vector<std::string> Facts(const Audit& audit) {
   return facts;
 }
 
-std::vector<std::string> Caveats(const Audit& audit) {
+std::vector<std::string> Caveats(const Notes& notes) {
   std::vector<std::string> lines;
-  for (const Warning& warning : audit.notes.warnings()) {
+  for (const Warning& warning : notes.warnings()) {
     if (warning.id == "skipped_records") {
       continue;
     }
@@ -230,7 +230,7 @@ std::vector<std::string> Caveats(const Audit& audit) {
         warning.message +
         (warning.examples.empty() ? "" : fmt::format(" ({}{})", Join(warning.examples, ", "), more ? ", ..." : "")));
   }
-  for (const Skipped& skipped : audit.notes.skipped()) {
+  for (const Skipped& skipped : notes.skipped()) {
     lines.push_back(fmt::format("skipped {}: {}{} (first at {}:{})",
                                 Counted(static_cast<std::size_t>(skipped.count), "record"), skipped.cause,
                                 skipped.value.empty() ? "" : ": " + skipped.value, skipped.file, skipped.line));

@@ -36,7 +36,7 @@ std::string Owners(const Finding& finding, std::size_t most);
 // Short facts: waits, activity, energy and failures, where known.
 std::vector<std::string> Facts(const Audit& audit);
 // Warnings, then skipped records.
-std::vector<std::string> Caveats(const Audit& audit);
+std::vector<std::string> Caveats(const Notes& notes);
 // Whether the window's times are dates, rather than offsets from a trace's own zero.
 bool HasDates(const Audited& audited);
 

@@ -62,27 +62,6 @@ Status CheckColumns(const Columns& columns, const std::vector<std::string>& head
       counts_gpus ? "duration, or start and end" : "GPU count", counts_gpus ? "duration" : "gpus", seen));
 }
 
-// Reads on while a quoted cell is open.
-Status SplitRecord(std::string_view line, char delimiter, Input& input, std::vector<std::string>& cells) {
-  constexpr std::int64_t kMostLines = 500;
-  if (SplitCsv(line, delimiter, cells)) {
-    return {};
-  }
-  const std::int64_t first_line = input.line();
-  std::string record(line);
-  while (input.line() < first_line + kMostLines && record.size() < limits::kLineBytes) {
-    const auto next = input.NextLine();
-    if (!next) {
-      break;
-    }
-    (record += '\n') += *next;
-    if (next->contains('"') && SplitCsv(record, delimiter, cells)) {
-      return {};
-    }
-  }
-  return InputError(input.At(first_line, "a quote is opened and never closed"));
-}
-
 Status ReadDelimited(const Layout& layout, bool header_in_file, Input& input, Records& records) {
   const Columns columns(layout.header, records.options.columns);
   records.SetFormat(columns.ListsNodes() ? "node table" : "job table");

@@ -1,0 +1,28 @@
+#include "base/parallel.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <thread>
+#include <vector>
+
+namespace unidle {
+
+void InParallel(std::size_t count, std::size_t most_threads, const std::function<void(std::size_t)>& work) {
+  std::atomic<std::size_t> next = 0;
+  const auto drain = [&] {
+    for (std::size_t i = next++; i < count; i = next++) {
+      work(i);
+    }
+  };
+  std::vector<std::future<void>> helpers;
+  while (helpers.size() + 1 < std::min({count, most_threads, std::size_t{std::thread::hardware_concurrency()}})) {
+    helpers.push_back(std::async(std::launch::async, drain));
+  }
+  drain();
+  for (std::future<void>& helper : helpers) {
+    helper.get();
+  }
+}
+
+}  // namespace unidle

@@ -1,0 +1,182 @@
+#include "placement/placer.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace unidle::placement {
+namespace {
+
+constexpr std::size_t kShortlist = 8;
+constexpr std::size_t kMostRankedNodes = 8'000'000;  // In all rankings together: 256 MB.
+
+void GiveBack(Fleet& fleet, std::vector<Seat>& seats, std::size_t kept) {
+  for (; seats.size() > kept; seats.pop_back()) {
+    fleet.Give(seats.back());
+  }
+}
+
+// Of the groups that have this much free, the fullest first.
+template <typename Free>
+std::vector<std::uint32_t> Roomy(std::size_t groups, std::int64_t milli, Free free) {
+  std::vector<std::uint32_t> roomy;
+  for (std::uint32_t group = 0; group < groups; ++group) {
+    if (free(group) >= milli) {
+      roomy.push_back(group);
+    }
+  }
+  std::ranges::stable_sort(roomy, {}, free);
+  return roomy;
+}
+
+}  // namespace
+
+double Placer::CostOf(const Fleet& fleet, std::uint32_t node, const Need& need) {
+  if (rater_.policy() == Policy::kRandom) {
+    return random_.Uniform();
+  }
+  return rater_.Rate(fleet[node], need).cost + rater_.Surcharge(fleet[node].kind(), need);
+}
+
+const Ranking& Placer::RankingFor(const Fleet& fleet, const Need& need) {
+  const bool exact = search_ == Search::kEveryNode;
+  if ((exact && edition_ != rater_.edition()) || rankings_.size() * fleet.size() > kMostRankedNodes) {
+    rankings_.clear();
+    edition_ = rater_.edition();
+  }
+  Need key = exact ? need : Coarse(need);
+  if (exact && rater_.policy() == Policy::kUnidle) {
+    // Its rankings last for one lesson, so needs that are nearly alike share one.
+    key.millicpus = RoundDown(need.millicpus, 2);
+    key.memory_mib = RoundDown(need.memory_mib, 1);
+  }
+  Ranking& ranking = rankings_[key];
+  const auto cost_of = [&](std::uint32_t node) {
+    if (!fleet.Fits(node, key)) {
+      return kUnfit;
+    }
+    return exact || rater_.policy() == Policy::kSpread ? rater_.Rate(fleet[node], key).cost : Slack(fleet[node], key);
+  };
+  // Empty nodes of one build are rated once.
+  std::map<std::uint32_t, double> cost_of_empty;
+  ranking.Refresh(fleet, [&](std::uint32_t node) {
+    if (!exact || !fleet.IsEmpty(node)) {
+      return cost_of(node);
+    }
+    const auto [entry, is_new] = cost_of_empty.try_emplace(fleet.BuildOf(node));
+    return is_new ? entry->second = cost_of(node) : entry->second;
+  });
+  return ranking;
+}
+
+void Placer::ChooseAtRandom(const Fleet& fleet, const Need& need, std::size_t count, const Admit& admit) {
+  constexpr int kDraws = 64;
+  for (int draw = 0; draw < kDraws && count == 1; ++draw) {
+    if (const auto node = static_cast<std::uint32_t>(random_.Below(fleet.size()));
+        fleet.Fits(node, need) && admit(node, need)) {
+      best_.push_back({0, node});
+      return;
+    }
+  }
+  for (std::uint32_t node = 0; node < fleet.size(); ++node) {
+    if (fleet.Fits(node, need) && admit(node, need)) {
+      best_.push_back({random_.Uniform(), node});
+    }
+  }
+}
+
+void Placer::Choose(const Fleet& fleet, const Need& need, std::size_t count, Nodes among, const Admit& admit) {
+  best_.clear();
+  if (!among.empty()) {
+    for (const std::uint32_t node : among) {
+      if (fleet.Fits(node, need) && admit(node, need)) {
+        best_.push_back({CostOf(fleet, node, need), node});
+      }
+    }
+  } else if (rater_.policy() == Policy::kRandom) {
+    ChooseAtRandom(fleet, need, count, admit);
+  } else {
+    const Ranking& ranking = RankingFor(fleet, need);
+    const bool in_final_order = (search_ == Search::kEveryNode && rater_.policy() != Policy::kUnidle) ||
+                                rater_.policy() == Policy::kSpread ||
+                                (rater_.policy() == Policy::kTightest && !need.shares_card());
+    for (const std::uint32_t& kind : fleet.KindsIn(need.reach)) {
+      const std::size_t enough = best_.size() + count + (in_final_order ? 0 : kShortlist - 1);
+      ranking.Ascend({&kind, 1}, [&](Ranked candidate) {
+        if (fleet[candidate.node].Fits(need) && admit(candidate.node, need)) {
+          best_.push_back(
+              {in_final_order ? candidate.cost + rater_.Surcharge(kind, need) : CostOf(fleet, candidate.node, need),
+               candidate.node});
+        }
+        return best_.size() < enough;
+      });
+    }
+  }
+  std::sort(best_.begin(), best_.end());
+}
+
+Seat Placer::SeatOn(const Fleet& fleet, std::uint32_t node, const Need& need) {
+  const Machine& machine = fleet[node];
+  int card = Machine::kAnyCard;
+  if (need.shares_card() && need.gpus == 1 && rater_.policy() == Policy::kRandom) {
+    do {
+      card = static_cast<int>(random_.Below(machine.cards().size()));
+    } while (!machine.Accepts(machine.cards()[static_cast<std::size_t>(card)], need));
+  } else if (need.shares_card()) {
+    card = rater_.Rate(machine, need).card;
+  }
+  Seat seat{.node = node, .need = need};
+  machine.ChooseCards(seat, card);
+  return seat;
+}
+
+bool Placer::PlaceAmong(Fleet& fleet, const Gang& gang, Nodes among, const Admit& admit, std::vector<Seat>& seats) {
+  const std::size_t kept = seats.size();
+  const Admit unused_and_admitted = [&](std::uint32_t node, const Need& need) {
+    return std::ranges::count(std::span(seats).subspan(kept), node, &Seat::node) == 0 && admit(node, need);
+  };
+  for (auto member = gang.members.begin(); member != gang.members.end();) {
+    const auto next =
+        gang.apart ? std::find_if(member, gang.members.end(), [&](const Need& n) { return n != *member; }) : member + 1;
+    const auto count = static_cast<std::size_t>(next - member);
+    Choose(fleet, *member, count, among, gang.apart && seats.size() > kept ? unused_and_admitted : admit);
+    if (best_.size() < count) {
+      GiveBack(fleet, seats, kept);
+      return false;
+    }
+    for (const Ranked& chosen : std::span(best_).first(count)) {
+      fleet.Take(seats.emplace_back(SeatOn(fleet, chosen.node, *member)));
+    }
+    member = next;
+  }
+  return true;
+}
+
+bool Placer::PlaceOnOneNode(Fleet& fleet, const Gang& gang, const Admit& admit, std::vector<Seat>& seats) {
+  std::int64_t millicpus = 0;
+  for (const Need& member : gang.members) {
+    millicpus += member.millicpus;
+  }
+  const auto free = [&](std::uint32_t node) {
+    return fleet[node].millicpus() >= millicpus ? fleet[node].free_milli() : -1;
+  };
+  return std::ranges::any_of(Roomy(fleet.size(), gang.gpu_milli(), free), [&](const std::uint32_t& node) {
+    return PlaceAmong(fleet, gang, {&node, 1}, admit, seats);
+  });
+}
+
+bool Placer::Place(Fleet& fleet, const Gang& gang, const Admit& admit, std::vector<Seat>& seats) {
+  if (gang.members.size() > 1 && !gang.apart && PlaceOnOneNode(fleet, gang, admit, seats)) {
+    return true;
+  }
+  if (gang.members.size() > 1 && fleet.racks().size() > 1) {
+    const auto free = [&](std::uint32_t rack) { return fleet.FreeMilliOfRack(rack); };
+    for (const std::uint32_t rack : Roomy(fleet.racks().size(), gang.gpu_milli(), free)) {
+      if (!fleet.racks()[rack].empty() && PlaceAmong(fleet, gang, fleet.racks()[rack], admit, seats)) {
+        return true;
+      }
+    }
+  }
+  return PlaceAmong(fleet, gang, {}, admit, seats);
+}
+
+}  // namespace unidle::placement

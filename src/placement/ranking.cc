@@ -1,0 +1,59 @@
+#include "placement/ranking.h"
+
+#include <bit>
+
+namespace unidle::placement {
+namespace {
+
+constexpr auto kCheapestFirst = [](const auto& a, const auto& b) { return b.best < a.best; };
+
+}  // namespace
+
+void Ranking::Set(std::uint32_t kind, std::uint32_t position, Ranked value) {
+  std::vector<Ranked>& tree = trees_[kind];
+  std::size_t at = tree.size() / 2 + position;
+  while (tree[at] != value) {
+    tree[at] = value;
+    if (at == 1) {
+      break;
+    }
+    value = std::min(value, tree[at ^ 1U]);
+    at /= 2;
+  }
+}
+
+void Ranking::Push(std::uint32_t kind, std::uint32_t at) const {
+  if (trees_[kind][at].cost != kUnfit) {
+    branches_.push_back({trees_[kind][at], kind, at});
+    std::push_heap(branches_.begin(), branches_.end(), kCheapestFirst);
+  }
+}
+
+void Ranking::Descend() const {
+  std::pop_heap(branches_.begin(), branches_.end(), kCheapestFirst);
+  auto [best, kind, at] = branches_.back();
+  branches_.pop_back();
+  const std::vector<Ranked>& tree = trees_[kind];
+  while (at < tree.size() / 2) {
+    at *= 2;
+    at += tree[at] == best ? 0 : 1;
+    Push(kind, at ^ 1U);
+  }
+}
+
+std::int64_t RoundDown(std::int64_t amount, int bits) {
+  const int dropped = std::max(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(amount))) - bits, 0);
+  return amount >> dropped << dropped;
+}
+
+Need Coarse(const Need& need) {
+  constexpr int kStep = 125;
+  if (need.gpus == 0) {
+    return {.millicpus = RoundDown(need.millicpus, 1)};
+  }
+  return {.gpus = need.gpus,
+          .milli = need.mig == MigShape::kNone ? std::max(1, need.milli / kStep * kStep) : need.milli,
+          .mig = need.mig};
+}
+
+}  // namespace unidle::placement

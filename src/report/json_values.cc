@@ -1,0 +1,43 @@
+#include "report/json_values.h"
+
+#include <cmath>
+
+namespace unidle::json {
+
+// Nine decimals hide the rounding errors that depend on the order of additions, and keep a second of one GPU.
+Out Number(std::optional<double> value) {
+  if (!value) {
+    return nullptr;
+  }
+  const double scale = std::abs(*value) < 1e3 ? 1e9 : 1e6;
+  return std::round(*value * scale) / scale + 0.0;
+}
+
+Out BucketsOf(const Buckets& buckets, bool has_capacity, bool known, double factor) {
+  Out out = Out::object();
+  for (const Bucket bucket : Buckets::Keys()) {
+    if (has_capacity || IsAllocated(bucket)) {
+      out[std::string(NameOf(bucket))] = NumberIf(known, buckets[bucket] * factor);
+    }
+  }
+  return out;
+}
+
+void AddNotes(const Notes& notes, Out& out) {
+  out["warnings"] = out["skipped"] = Out::array();
+  for (const Warning& warning : notes.warnings()) {
+    out["warnings"].push_back(
+        {{"id", warning.id}, {"message", warning.message}, {"count", warning.count}, {"examples", warning.examples}});
+  }
+  for (const Skipped& skipped : notes.skipped()) {
+    out["skipped"].push_back({{"cause", skipped.cause},
+                              {"count", skipped.count},
+                              {"file", skipped.file},
+                              {"line", skipped.line},
+                              {"value", TextIf(skipped.value)}});
+  }
+}
+
+std::string Dump(const Out& out) { return out.dump(2, ' ', false, Out::error_handler_t::replace) + "\n"; }
+
+}  // namespace unidle::json
