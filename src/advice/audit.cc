@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "advice/findings.h"
+#include "advice/gains.h"
 #include "base/escape.h"
 #include "base/text.h"
 #include "model/anonymize.h"
@@ -80,7 +81,7 @@ void HideNames(const std::vector<Joined*>& all, Audit& audit) {
 
 }  // namespace
 
-Result<Audit> RunAudit(Records records, const AuditOptions& options) {
+Result<Audit> RunAudit(Records records, const AuditOptions& options, Progress& progress) {
   Assembled assembled = UNIDLE_TRY(Assemble(records, options.capacity));
   Audit audit{.notes = std::move(records.notes),
               .sources = std::move(records.sources),
@@ -125,6 +126,9 @@ Result<Audit> RunAudit(Records records, const AuditOptions& options) {
     audit.notes.Warn("no_sm_activity", "where SM activity is not recorded, all kernel time counts as working");
   }
   audit.findings = FindWaste(audit.main().history, ledger);
+  if (options.replay) {
+    MeasureGains(audit, options.prices, progress);
+  }
   if (options.anonymize) {
     audit.notes.Anonymize();
     for (Source& source : audit.sources) {

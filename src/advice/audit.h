@@ -4,9 +4,11 @@
 #include <string>
 #include <vector>
 
+#include "base/progress.h"
 #include "formats/assemble.h"
 #include "ledger/ledger.h"
 #include "model/finding.h"
+#include "replay/verdict.h"
 
 namespace unidle {
 
@@ -18,6 +20,7 @@ struct AuditOptions {
   std::string user;
   std::string job;
   bool anonymize = false;
+  bool replay = true;
 };
 
 struct Audited {
@@ -25,10 +28,19 @@ struct Audited {
   Ledger ledger;
 };
 
+// What replay found, beside each finding's own gain.
+struct Replays {
+  std::optional<replay::Fidelity> fidelity;
+  std::vector<replay::NamedUnrun> unrun;
+  std::vector<std::string> fixes;  // The findings whose fixes helped, which are those tried together.
+  std::optional<Gain> together;
+};
+
 struct Audit {
   std::optional<Audited> period;    // In GPU-hours.
   std::optional<Audited> snapshot;  // In GPUs.
   std::vector<Finding> findings;    // Of the period where there is one, largest first.
+  std::optional<Replays> replay;
   Notes notes;
   std::vector<Source> sources;
   std::string currency;
@@ -42,6 +54,6 @@ struct Audit {
 };
 
 // Accounts for everything that was read.
-Result<Audit> RunAudit(Records records, const AuditOptions& options);
+Result<Audit> RunAudit(Records records, const AuditOptions& options, Progress& progress);
 
 }  // namespace unidle

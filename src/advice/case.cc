@@ -16,6 +16,7 @@ void Case::AddRun(std::size_t run, double gpu_hours) {
   }
   gpu_hours_ += gpu_hours;
   cost_ += gpu_hours * ledger_->run_prices[run];
+  by_run_.emplace_back(run, gpu_hours);
   Blame(run, gpu_hours);
 }
 
@@ -58,7 +59,8 @@ bool Case::IsMaterial() const {
 }
 
 Finding Case::Open(std::string id, std::string title) const {
-  Finding finding{.id = std::move(id), .title = std::move(title), .gpu_hours = gpu_hours_, .cost = cost_};
+  Finding finding{
+      .id = std::move(id), .title = std::move(title), .gpu_hours = gpu_hours_, .cost = cost_, .by_run = by_run_};
   for (const auto& [owner, hours] : owners_) {
     finding.owners.push_back({owner.first, history_->Text(owner.second), hours});
   }
@@ -73,6 +75,16 @@ Finding Case::Open(std::string id, std::string title) const {
     }
   }
   return finding;
+}
+
+double MedianCpusPerGpu(const History& history, const Ledger& ledger) {
+  std::vector<double> ratios{1};
+  for (const std::uint32_t run : ledger.selected_runs) {
+    ratios.push_back(history.runs[run].cpus / std::max(ToGpus(history.runs[run].gpus), 1.0));
+  }
+  const auto middle = ratios.begin() + std::ssize(ratios) / 2;
+  std::nth_element(ratios.begin(), middle, ratios.end());
+  return std::max(1.0, std::ceil(*middle));
 }
 
 }  // namespace unidle

@@ -39,7 +39,11 @@ class Case {
   std::size_t runs_ = 0;
   std::map<std::pair<std::string, Name>, double> owners_;
   std::vector<std::pair<double, std::size_t>> largest_;
+  std::vector<std::pair<std::uint32_t, float>> by_run_;
 };
+
+// Rounded up, and at least 1.
+double MedianCpusPerGpu(const History& history, const Ledger& ledger);
 
 // Each adds the findings of one family.
 void FindJobWaste(const History& history, const Ledger& ledger, std::vector<Finding>& findings);

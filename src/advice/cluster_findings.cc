@@ -86,16 +86,6 @@ double BlameStranding(const History& history, const Ledger& ledger, Case& strand
   return total > 0 ? on_cpu_jobs / total : 0;
 }
 
-double MedianCpusPerGpu(const History& history, const Ledger& ledger) {
-  std::vector<double> ratios{1};
-  for (const std::uint32_t run : ledger.selected_runs) {
-    ratios.push_back(history.runs[run].cpus / std::max(ToGpus(history.runs[run].gpus), 1.0));
-  }
-  const auto middle = ratios.begin() + std::ssize(ratios) / 2;
-  std::nth_element(ratios.begin(), middle, ratios.end());
-  return std::max(1.0, std::ceil(*middle));
-}
-
 void FindUnusableGpus(const History& history, const Ledger& ledger, std::vector<Finding>& findings) {
   FreeCase stranded(history, ledger, [](const FreeTime& free) { return free.buckets[Bucket::kStranded]; }, false);
   if (stranded.IsMaterial(ledger)) {

@@ -20,8 +20,6 @@ constexpr double kSpikyKernel = 0.75;
 constexpr std::int64_t kLeastSteps = 20;
 constexpr double kLargeCardMib = 39 * 1024;
 constexpr double kMemoryHeadroom = 1.5;
-constexpr Duration kShortestColdStart = std::chrono::minutes{2};
-constexpr Duration kLongestColdStart = std::chrono::hours{1};
 
 class JobWaste {
  public:
@@ -30,7 +28,7 @@ class JobWaste {
   void Examine(std::size_t index) {
     const Run& run = history_.runs[index];
     const RunUsage* usage = ledger_.usage.Of(index);
-    const double cold_start = ColdStartHours(run, usage);
+    const double cold_start = history_.snapshot ? 0 : ColdStartHours(run, usage, ledger_.bins.window());
     cold_start_.AddRun(index, cold_start);
     if (usage == nullptr) {
       return;
@@ -68,21 +66,6 @@ class JobWaste {
   }
 
  private:
-  [[nodiscard]] double ColdStartHours(const Run& run, const RunUsage* usage) const {
-    if (run.kind != Kind::kServing || history_.snapshot) {
-      return 0;
-    }
-    double hours = usage == nullptr ? 0 : usage->patterns.startup_hours;
-    if (run.detail && run.detail->ready) {
-      hours = std::max(
-          hours,
-          ToGpus(run.gpus) *
-              Hours(Span{*run.start, *run.detail->ready}.Within(run.held()).Within(ledger_.bins.window()).length()));
-    }
-    const double each = hours / ToGpus(run.gpus);
-    return each >= Hours(kShortestColdStart) && each <= Hours(kLongestColdStart) ? hours : 0;
-  }
-
   [[nodiscard]] std::optional<double> CardMemoryMib(const Run& run, const Patterns& patterns) const {
     if (patterns.total_memory_mib) {
       return patterns.total_memory_mib;

@@ -4,6 +4,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include "base/escape.h"
+#include "base/input.h"
 #include "base/input_limits.h"
 
 namespace unidle {
@@ -33,7 +34,66 @@ bool Append(const YAML::Node& node, int depth, std::string& json) {
   return true;
 }
 
+// False past a limit. `left` counts values, because aliases can multiply them.
+bool Convert(const YAML::Node& node, int depth, int& left, YamlNode& out) {
+  if (depth > limits::kNesting || --left < 0) {
+    return false;
+  }
+  if (!node.IsMap() && !node.IsSequence()) {
+    out.text = node.IsScalar() ? node.Scalar() : "";
+    left -= static_cast<int>(out.text.size() / 64);
+    return true;
+  }
+  out.type = node.IsMap() ? YamlNode::Type::kMap : YamlNode::Type::kList;
+  for (const auto& entry : node) {
+    const YAML::Node& value = node.IsMap() ? entry.second : static_cast<const YAML::Node&>(entry);
+    YamlNode& item = out.items.emplace_back();
+    item.key = node.IsMap() ? entry.first.Scalar() : "";
+    item.line = 1 + std::max((node.IsMap() ? entry.first : value).Mark().line, 0);
+    if (!Convert(value, depth + 1, left, item)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+std::unexpected<Error> Invalid(const YAML::Exception& error, std::string_view file, std::int64_t first_line) {
+  // yaml-cpp reports its own bound on depth with this text, in a type that it does not export.
+  if (error.msg == YAML::ErrorMsg::BAD_FILE) {
+    return InputError(
+        fmt::format("{}:{}: the YAML is nested deeper than the limit of {}", file, first_line, limits::kNesting));
+  }
+  return InputError(
+      fmt::format("{}:{}: not valid YAML ({})", file, first_line + std::max(error.mark.line, 0), error.msg));
+}
+
 }  // namespace
+
+Result<YamlNode> ReadYamlFile(const std::string& path) {
+  Input input = UNIDLE_TRY(Input::Open(path));
+  const std::string text(input.Peek(limits::kMib + 1));
+  UNIDLE_TRY(input.status());
+  if (text.size() > limits::kMib) {
+    return InputError(input.At(1, "larger than the limit of 1 MiB"));
+  }
+  try {
+    std::vector<YAML::Node> documents = YAML::LoadAll(text);
+    const auto has_content = [](const YAML::Node& document) { return !document.IsNull(); };
+    const auto first = std::ranges::find_if(documents, has_content);
+    if (std::ranges::count_if(documents, has_content) > 1) {
+      return InputError(input.At(std::find_if(first + 1, documents.end(), has_content)->Mark().line + 1,
+                                 "a second YAML document begins; write one"));
+    }
+    YamlNode root{.line = 1};
+    int left = 200'000;
+    if (first != documents.end() && !Convert(*first, 1, left, root)) {
+      return InputError(input.At(1, "the YAML is past the limit of 64 levels or 200,000 values"));
+    }
+    return root;
+  } catch (const YAML::Exception& error) {
+    return Invalid(error, input.name(), 1);
+  }
+}
 
 Result<std::string> YamlToJson(const std::string& yaml, std::string_view file, std::int64_t first_line) {
   try {
@@ -44,13 +104,7 @@ Result<std::string> YamlToJson(const std::string& yaml, std::string_view file, s
     }
     return json;
   } catch (const YAML::Exception& error) {
-    // yaml-cpp reports its own bound on depth with this text, in a type that it does not export.
-    if (error.msg == YAML::ErrorMsg::BAD_FILE) {
-      return InputError(
-          fmt::format("{}:{}: the YAML is nested deeper than the limit of {}", file, first_line, limits::kNesting));
-    }
-    return InputError(
-        fmt::format("{}:{}: not valid YAML ({})", file, first_line + std::max(error.mark.line, 0), error.msg));
+    return Invalid(error, file, first_line);
   }
 }
 

@@ -28,13 +28,15 @@ Status RunCommand(const AuditFlags& flags) {
     return Print(ExportGuide());
   }
   UNIDLE_TRY(CheckOutputFlags(flags.output));
-  AuditOptions options{.user = flags.user, .job = flags.job, .anonymize = flags.anonymize};
+  AuditOptions options{.user = flags.user, .job = flags.job, .anonymize = flags.anonymize, .replay = !flags.no_replay};
   options.prices = UNIDLE_TRY(flags.site.Prices());
   options.capacity = UNIDLE_TRY(flags.site.Capacity());
   Collected collected = UNIDLE_TRY(Collect(flags.sources));
   options.from = collected.from;
   options.to = collected.to;
-  const Result<Audit> audit = RunAudit(std::move(collected.records), options);
+  Progress progress;
+  const Result<Audit> audit = RunAudit(std::move(collected.records), options, progress);
+  progress.Clear();
   return audit ? Emit(*audit, flags.output) : std::unexpected(audit.error());
 }
 
@@ -48,7 +50,8 @@ Subcommand AuditCommand() {
       options.end(),
       {
           {"--how-to-export", &flags->how_to_export, "", "Print the export commands for a machine without unidle"},
-          {"--no-replay", &flags->no_replay, "", "Do not price fixes by replay (this version never does)"},
+          {"--no-replay", &flags->no_replay, "",
+           "Do not measure what each fix gives back, which takes most of the time"},
           {"--user", &flags->user, "NAME", "Show one user's share", "Output"},
           {"--job", &flags->job, "ID", "Show one job's, array's or pod's share", "Output"},
           {"--by", &flags->output.by, "DIMENSION",

@@ -30,5 +30,6 @@ struct Subcommand {
 Subcommand AuditCommand();
 Subcommand DemoCommand();
 Subcommand PackCommand();
+Subcommand SimulateCommand();
 
 }  // namespace unidle::cli

@@ -32,7 +32,8 @@ Status RunCommand(const DemoFlags& flags) {
 
   Records records;
   UNIDLE_TRY(ReadPaths(files, records, progress));
-  Audit audit = UNIDLE_TRY(RunAudit(std::move(records), {.from = cluster.period.from, .to = cluster.period.to}));
+  Audit audit =
+      UNIDLE_TRY(RunAudit(std::move(records), {.from = cluster.period.from, .to = cluster.period.to}, progress));
   audit.synthetic = true;
   progress.Clear();
   OutputFlags output = flags.output;

@@ -31,8 +31,9 @@ class Reader {
 
   Status ReadNodes(const std::string& path) {
     const Words gpu_names = {"gpu", "gpus"};
+    Input input = UNIDLE_TRY(Input::Open(path));
     StrictTable table =
-        UNIDLE_TRY(StrictTable::Open(path, gpu_names, "sn,cpu_milli,memory_mib,gpu,model for the nodes"));
+        UNIDLE_TRY(StrictTable::From(std::move(input), gpu_names, "sn,cpu_milli,memory_mib,gpu,model for the nodes"));
     const auto name = table.Find({"sn", "node", "name"});
     const auto cpus = table.Find({"cpu_milli"});
     const auto memory = table.Find({"memory_mib"});
@@ -72,8 +73,9 @@ class Reader {
 
   Result<std::vector<PodGroup>> ReadPods(const std::string& path) {
     const Words gpu_names = {"num_gpu", "num_gpus"};
-    StrictTable table = UNIDLE_TRY(
-        StrictTable::Open(path, gpu_names, "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec for the pods"));
+    Input input = UNIDLE_TRY(Input::Open(path));
+    StrictTable table = UNIDLE_TRY(StrictTable::From(
+        std::move(input), gpu_names, "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec for the pods"));
     const PodColumns columns{table.Find({"cpu_milli"}), table.Find({"memory_mib"}), table.Find(gpu_names),
                              table.Find({"gpu_milli"}), table.Find({"gpu_spec"}),   table.Find({"mig_profile"})};
     const auto name = table.Find({"name", "pod"});

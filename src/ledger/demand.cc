@@ -6,7 +6,7 @@
 #include <numeric>
 #include <unordered_map>
 
-#include "base/text.h"
+#include "ledger/eligibility.h"
 
 namespace unidle {
 namespace {
@@ -24,47 +24,12 @@ struct RequestHash {
   }
 };
 
-std::string Describe(const Node& node, const History& history) {
-  std::vector<std::string> offers;
-  offers.reserve(node.offers.size());
-  for (const CardSet& offer : node.offers) {
-    offers.push_back(history.Text(offer.model));
-  }
-  std::ranges::sort(offers);
-  std::string text = ModelLabel(node, *history.names) + (node.by_type_only ? "\nmig\n" : "\n\n") + Join(offers, ",");
-  for (const Name name : node.partitions) {
-    text += "\n" + history.Text(name);
-  }
-  return text;
-}
-
-bool HasModel(const Node& node, std::string_view wanted, const History& history) {
-  if (wanted.empty()) {
-    return !node.by_type_only || history.scheduler == Scheduler::kSlurm;
-  }
-  const std::vector<std::string_view> models = Split(wanted, ',');
-  // Schedulers match their own names exactly; a table's names are matched by their words.
-  if (!node.offers.empty()) {
-    return std::ranges::any_of(
-        node.offers, [&](const CardSet& offer) { return std::ranges::count(models, history.Text(offer.model)) > 0; });
-  }
-  const std::string label = ModelLabel(node, *history.names);
-  if (label.empty()) {
-    return history.scheduler != Scheduler::kSlurm || node.partitions.empty();
-  }
-  return std::ranges::any_of(models, [&](std::string_view model) { return NamesModel(model, label); });
-}
-
 Reach ReachFor(const Request& request, const History& history, const NodeGroups& groups) {
-  const std::vector<std::string_view> partitions = Split(history.Text(request.partition), ',');
   Reach reach;
   for (const std::uint32_t example : groups.example) {
     const Node& node = history.nodes[example];
     const bool has_model = HasModel(node, history.Text(request.model), history);
-    const bool permitted = request.partition == Name::kNone || node.partitions.empty() ||
-                           std::ranges::any_of(node.partitions, [&](Name name) {
-                             return std::ranges::count(partitions, history.Text(name)) > 0;
-                           });
+    const bool permitted = IsInPartition(node, request.partition, history);
     reach.offer.push_back(OfferFor(node, request.model, history));
     reach.has_model.push_back(static_cast<char>(has_model));
     reach.permitted.push_back(static_cast<char>(has_model && permitted));
@@ -143,7 +108,7 @@ Resources ToResources(GpuUnits gpus, double cpus, double memory_mib) {
 NodeGroups::NodeGroups(const History& history) : of_node(history.nodes.size()) {
   std::map<std::pair<bool, std::string>, std::vector<std::uint32_t>> members;
   for (std::uint32_t i = 0; i < history.nodes.size(); ++i) {
-    members[{history.nodes[i].gpus == 0, Describe(history.nodes[i], history)}].push_back(i);
+    members[{history.nodes[i].gpus == 0, DescribeOffer(history.nodes[i], history)}].push_back(i);
   }
   for (const auto& [description, nodes] : members) {
     for (const std::uint32_t node : nodes) {
@@ -193,11 +158,8 @@ void Demand::IndexQuotas(const History& history) {
   std::map<Key, std::pair<QuotaCounter, std::uint32_t>> counters;
   const auto for_each_quota = [&](const Run& run, const auto& visit) {
     for (const Quota& quota : history.quotas) {
-      const std::array owners{run.user, run.account, run.qos};
-      if (quota.qos == run.qos &&
-          (quota.model == Name::kNone || quota.model == run.gpu_model || quota.model == run.wanted_model)) {
-        visit(quota,
-              Key(history.Text(run.qos), quota.scope, history.Text(owners[static_cast<std::size_t>(quota.scope)])));
+      if (const std::optional<Name> owner = OwnerUnder(quota, run)) {
+        visit(quota, Key(history.Text(run.qos), quota.scope, history.Text(*owner)));
       }
     }
   };

@@ -72,6 +72,7 @@ void Lane::Measure(const Frame& frame, Span span, const Claim& claim) {
   Book(Bucket::kUnderfilled, span, hours * (kernel - sm));
   if (kernel < kQuietKernel) {
     quiet_only_if_idle_ = claim.only_if_idle;
+    quiet_gpus_ = claim.gpus;
     quiet_ = {std::min(quiet_.from, span.from), span.to};
     unbooked_.push_back({span, hours * (1 - kernel)});
     quiet_hours_ += ever_busy_ ? 0 : hours * (1 - kernel);
@@ -117,6 +118,9 @@ void Lane::BookQuiet(Bucket bucket) {
 void Lane::EndQuiet(bool whole_run) {
   if (whole_run || !quiet_only_if_idle_) {
     BookQuiet(whole_run ? Bucket::kIdle : Bucket::kStalled);
+  }
+  if (quiet_.length() >= kIdleAfter) {
+    measured_->idle_stretches.emplace_back(quiet_, quiet_gpus_);
   }
   unbooked_.clear();
   quiet_ = kNever;

@@ -55,6 +55,7 @@ class Lane {
   bool seen_from_start_ = false;
   bool quiet_only_if_idle_ = false;
   double quiet_hours_ = 0;  // Until the first kernel.
+  double quiet_gpus_ = 0;
   Span quiet_ = kNever;
   std::vector<Stretch> unbooked_;  // Quiet frames that are not yet known to be idle or stalled.
   HangWatch hangs_;

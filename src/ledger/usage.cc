@@ -1,12 +1,16 @@
 #include "ledger/usage.h"
 
 #include <algorithm>
+#include <map>
 
 #include "ledger/hosts.h"
 #include "ledger/node_join.h"
 
 namespace unidle {
 namespace {
+
+constexpr Duration kShortestColdStart = std::chrono::minutes{2};
+constexpr Duration kLongestColdStart = std::chrono::hours{1};
 
 // Xids 13, 31, 43, 45, 68 and 109 are raised by faulty programs far more often than by faulty GPUs.
 bool IsHardwareXid(double code) {
@@ -64,6 +68,7 @@ void AddMeans(const History& history, std::size_t index, const Bins& bins, bool 
     Patterns& patterns = measured.patterns;
     if (kernel < kAnyKernel && run.held().length() >= kIdleAfter) {
       patterns.never_used_hours += hours * (1 - kernel);
+      measured.idle_stretches.emplace_back(run.held(), ToGpus(slot.gpus));
     }
     patterns.peak_memory_mib = std::max(patterns.peak_memory_mib, slot.peak_memory_mib);
     patterns.total_memory_mib = std::max(patterns.total_memory_mib, slot.total_memory_mib);
@@ -117,6 +122,40 @@ void Usage::Plot(const Bins& bins, std::uint32_t node, Span span, Bucket bucket,
       kernel_by_cell[cell] += static_cast<float>(rate * length);
     }
   });
+}
+
+std::vector<Span> WhollyIdle(const Run& run, const RunUsage& usage) {
+  std::map<Time, double> changes;
+  for (const auto& [span, gpus] : usage.idle_stretches) {
+    changes[span.from] += gpus;
+    changes[span.to] -= gpus;
+  }
+  std::vector<Span> spans;
+  double idle = 0;
+  bool open = false;
+  for (const auto& [time, change] : changes) {
+    idle += change;
+    const bool was_open = std::exchange(open, idle > ToGpus(run.gpus) - 1e-3 && idle > 1e-6);
+    if (open && !was_open) {
+      spans.push_back({time, time});
+    } else if (was_open) {
+      spans.back().to = time;
+    }
+  }
+  return spans;
+}
+
+double ColdStartHours(const Run& run, const RunUsage* usage, Span window) {
+  if (run.kind != Kind::kServing) {
+    return 0;
+  }
+  double hours = usage == nullptr ? 0 : usage->patterns.startup_hours;
+  if (run.detail && run.detail->ready) {
+    hours = std::max(hours, ToGpus(run.gpus) *
+                                Hours(Span{*run.start, *run.detail->ready}.Within(run.held()).Within(window).length()));
+  }
+  const double each = hours / ToGpus(run.gpus);
+  return each >= Hours(kShortestColdStart) && each <= Hours(kLongestColdStart) ? hours : 0;
 }
 
 Result<Usage> MeasureUsage(History& history, const Bins& bins, const RunFilter& selected, Notes& notes) {

@@ -65,6 +65,7 @@ struct RunUsage {
   std::vector<std::pair<std::uint32_t, Buckets>> by_node;
   Activity activity;
   Patterns patterns;
+  std::vector<std::pair<Span, double>> idle_stretches;  // Of each GPU, with how much of that GPU the run held.
   bool from_mean = false;  // Only a mean over the run is known, so idle time and stalls cannot be told apart.
 
   Buckets& On(std::uint32_t node);
@@ -86,6 +87,12 @@ struct Usage {
   // Spreads GPU-hours that were measured over `span` across the timeline and the node's cells.
   void Plot(const Bins& bins, std::uint32_t node, Span span, Bucket bucket, double hours);
 };
+
+// The times in which every GPU of the run was idle, in order.
+std::vector<Span> WhollyIdle(const Run& run, const RunUsage& usage);
+// The GPU-hours that a serving run held before it served, inside the window; 0 if that was too short or too long to be
+// a cold start.
+double ColdStartHours(const Run& run, const RunUsage* usage, Span window);
 
 using RunFilter = std::function<bool(const Run&)>;
 

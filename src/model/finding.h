@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -18,6 +19,19 @@ struct Owner {
   double gpu_hours = 0;
 };
 
+// What a replay of the history gives back under a fix, against a replay without it.
+struct Gain {
+  double freed_gpu_hours = 0;      // No longer allocated, for the same work.
+  double unblocked_gpu_hours = 0;  // No longer free while a job waited.
+  double cost = 0;                 // Of both.
+  double mean_delay_before_s = 0;
+  double mean_delay_after_s = 0;
+  std::string change;                 // What was replayed.
+  std::vector<std::string> settings;  // The lines that make that change on Slurm.
+
+  [[nodiscard]] double gpu_hours() const { return freed_gpu_hours + unblocked_gpu_hours; }
+};
+
 // One kind of waste, how large it is, whose it is and what to do about it.
 struct Finding {
   std::string id;
@@ -31,6 +45,9 @@ struct Finding {
   std::vector<std::string> jobs;  // The largest few.
   std::string advice;
   std::vector<std::string> fix;  // Lines to paste. The first can stand alone.
+  std::optional<Gain> gain;
+  std::string why_no_gain;                              // Where replay was asked for and gives no figure.
+  std::vector<std::pair<std::uint32_t, float>> by_run;  // GPU-hours, for a finding about runs.
 };
 
 }  // namespace unidle

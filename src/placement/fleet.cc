@@ -60,13 +60,11 @@ void Fleet::AddFree(std::uint32_t node, std::int64_t milli) {
 
 void Fleet::Take(const Seat& seat) {
   machines_[seat.node].Take(seat);
-  ++entries_[seat.node].seats;
   AddFree(seat.node, is_open(seat.node) ? -seat.need.gpu_milli() : 0);
 }
 
 void Fleet::Give(const Seat& seat) {
   machines_[seat.node].Give(seat);
-  --entries_[seat.node].seats;
   AddFree(seat.node, is_open(seat.node) ? seat.need.gpu_milli() : 0);
 }
 

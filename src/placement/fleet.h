@@ -30,7 +30,6 @@ class Fleet {
   [[nodiscard]] const std::vector<Build>& builds() const { return builds_; }
   [[nodiscard]] std::uint32_t BuildOf(std::uint32_t node) const { return entries_[node].build; }
   [[nodiscard]] const Machine& Empty(std::uint32_t node) const { return builds_[BuildOf(node)].empty; }
-  [[nodiscard]] bool IsEmpty(std::uint32_t node) const { return entries_[node].seats == 0; }
   [[nodiscard]] std::uint32_t PositionInKind(std::uint32_t node) const { return entries_[node].position; }
 
   // `kinds` is sorted.
@@ -70,7 +69,6 @@ class Fleet {
     std::uint32_t newer = kEnd;
     std::uint32_t position = 0;
     std::uint32_t build = 0;
-    std::uint32_t seats = 0;
     bool open = false;
   };
   struct KindSet {

@@ -69,7 +69,7 @@ void Machine::ChooseCards(Seat& seat, int card) const {
 }
 
 bool Machine::IsFree(const Seat& seat) const {
-  return memory_mib_ >= seat.need.memory_mib && HasCpusFor(seat.need) &&
+  return memory_mib_ >= seat.need.memory_mib && HasCpusFor(seat.need) && IsOpenTo(seat.need) &&
          std::ranges::all_of(seat.cards, [&](std::uint16_t i) {
            return Accepts(cards_[i], seat.need) && (cards_[i].slots & seat.slots) == 0;
          });
@@ -77,6 +77,8 @@ bool Machine::IsFree(const Seat& seat) const {
 
 void Machine::Change(const Seat& seat, int sign) {
   const Need& need = seat.need;
+  residents_ -= sign;
+  sole_residents_ -= need.sole ? sign : 0;
   millicpus_ += sign * need.millicpus;
   memory_mib_ += sign * need.memory_mib;
   for (const std::uint16_t i : seat.cards) {

@@ -48,6 +48,7 @@ class Machine {
   [[nodiscard]] const std::vector<Card>& cards() const { return cards_; }
   [[nodiscard]] int untouched() const { return untouched_; }
   [[nodiscard]] int free_milli() const { return free_milli_; }
+  [[nodiscard]] bool is_empty() const { return residents_ == 0; }
   [[nodiscard]] int mig_slices() const { return mig_slices_; }
   [[nodiscard]] std::uint32_t kind() const { return kind_; }
   // How many needs here ask for GPUs in the same way as this one (a share, or that many cards), and how many do not.
@@ -66,7 +67,7 @@ class Machine {
   }
   // The need's reach is the caller's to check.
   [[nodiscard]] bool Fits(const Need& need) const {
-    return memory_mib_ >= need.memory_mib && HasCpusFor(need) && HasGpusFor(need);
+    return memory_mib_ >= need.memory_mib && HasCpusFor(need) && HasGpusFor(need) && IsOpenTo(need);
   }
 
   // Fills in the cards of a seat whose need fits: `card` if one is named, and otherwise the fullest that will do.
@@ -76,6 +77,7 @@ class Machine {
   void Give(const Seat& seat) { Change(seat, 1); }
 
  private:
+  [[nodiscard]] bool IsOpenTo(const Need& need) const { return need.sole ? is_empty() : sole_residents_ == 0; }
   [[nodiscard]] bool AcceptsInstance(const Card& card, MigShape shape) const;
   void Change(const Seat& seat, int sign);
 
@@ -85,6 +87,8 @@ class Machine {
   std::vector<Card> cards_;
   int untouched_ = 0;
   int free_milli_ = 0;
+  int residents_ = 0;
+  int sole_residents_ = 0;
   int mig_slices_ = 0;
   std::uint32_t kind_ = 0;
   std::array<std::int32_t, 10> residents_by_size_{};  // Shares, 1 to 8 cards, and more.

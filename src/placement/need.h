@@ -23,6 +23,7 @@ struct Need {
   int milli = 0;  // Of each card.
   MigShape mig = MigShape::kNone;
   ReachId reach = kEverywhere;
+  bool sole = false;  // It shares its node with nothing.
 
   [[nodiscard]] constexpr std::int64_t gpu_milli() const { return std::int64_t{gpus} * milli; }
   [[nodiscard]] constexpr bool shares_card() const { return gpus > 0 && (milli < kWhole || mig != MigShape::kNone); }

@@ -59,7 +59,7 @@ const Ranking& Placer::RankingFor(const Fleet& fleet, const Need& need) {
   // Empty nodes of one build are rated once.
   std::map<std::uint32_t, double> cost_of_empty;
   ranking.Refresh(fleet, [&](std::uint32_t node) {
-    if (!exact || !fleet.IsEmpty(node)) {
+    if (!exact || !fleet[node].is_empty()) {
       return cost_of(node);
     }
     const auto [entry, is_new] = cost_of_empty.try_emplace(fleet.BuildOf(node));

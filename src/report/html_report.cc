@@ -8,6 +8,7 @@
 #include "base/escape.h"
 #include "base/text.h"
 #include "report/charts.h"
+#include "report/comparison.h"
 #include "report/page.h"
 #include "report/wording.h"
 
@@ -79,6 +80,32 @@ std::string LedgerTable(const Audit& audit) {
                      rows);
 }
 
+std::string Commands(const std::vector<std::string>& lines) {
+  return lines.empty() ? "" : "<pre>" + ForHtml(Join(lines, "\n")) + "</pre>";
+}
+
+std::string GainText(const Audit& audit, const Finding& finding) {
+  const std::string sentence = wording::Replayed(audit, finding);
+  if (!finding.gain) {
+    return sentence.empty() ? "" : page::Note(sentence);
+  }
+  return "<p>" + ForHtml(sentence) + "</p>" +
+         (finding.gain->settings == finding.fix ? "" : Commands(finding.gain->settings));
+}
+
+std::string Together(const Audit& audit) {
+  if (!audit.replay || !audit.replay->together) {
+    return "";
+  }
+  const Gain& gain = *audit.replay->together;
+  return fmt::format(
+             "<p><b>{}.</b> This is one replay of the history with every fix that helped, not the sum of their gains: "
+             "{}.</p>",
+             ForHtml(wording::GainSize(audit, gain)), ForHtml(gain.change)) +
+         Commands(gain.settings) +
+         (audit.replay->fidelity ? page::Note(comparison::FidelityText(*audit.replay->fidelity)) : "");
+}
+
 std::string Findings(const Audit& audit) {
   if (audit.findings.empty()) {
     return "<p>No findings in this input.</p>";
@@ -98,9 +125,11 @@ std::string Findings(const Audit& audit) {
       evidence.push_back("Largest jobs: " + Join(finding.jobs, ", ") + ".");
     }
     html += fmt::format(
-        R"(<li><details{}><summary><b>{}</b><span>{}</span></summary>{}<p>{}</p><pre>{}</pre></details></li>)",
-        &finding - audit.findings.data() < 3 ? " open" : "", ForHtml(finding.title), wording::Size(audit, finding),
-        List(evidence), ForHtml(finding.advice), ForHtml(Join(finding.fix, "\n")));
+        R"(<li><details{}><summary><b>{}</b><span>{}</span></summary>{}<p>{}</p><pre>{}</pre>{}</details></li>)",
+        &finding - audit.findings.data() < 3 ? " open" : "", ForHtml(finding.title),
+        wording::Size(audit, finding) +
+            (finding.gain ? "; " + FormatAmount(std::max(finding.gain->gpu_hours(), 0.0)) + " back" : ""),
+        List(evidence), ForHtml(finding.advice), ForHtml(Join(finding.fix, "\n")), GainText(audit, finding));
   }
   return html + "</ol>";
 }
@@ -217,8 +246,9 @@ std::string HtmlReport(const Audit& audit) {
                            Section(audit.period ? "Where every GPU-hour went" : "Where every GPU is",
                                    charts::LedgerBar(audit) + LedgerTable(audit) +
                                        (coverage.empty() ? "" : R"(<p class="note">)" + coverage + ".</p>")) +
-                           Section("What to do first", Findings(audit)) + Section("Over time", OverTime(audit)) +
-                           Section("Whose it was", Groups(audit)) +
+                           Section("What to do first", Findings(audit)) +
+                           Section("What the fixes give back together", Together(audit)) +
+                           Section("Over time", OverTime(audit)) + Section("Whose it was", Groups(audit)) +
                            Section("Waits, activity and failures", List(wording::Facts(audit))) +
                            Section("What these figures rest on", Basis(audit));
   return page::Document({"GPU audit", wording::Scope(audit), wording::Headline(audit), audit.synthetic}, body);

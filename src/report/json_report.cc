@@ -135,6 +135,29 @@ Out ReliabilityOf(const Reliability& reliability) {
           {"node_mttf_hours", Number(reliability.node_mttf_hours)}};
 }
 
+Out GainOf(const std::optional<Gain>& gain) {
+  if (!gain) {
+    return nullptr;
+  }
+  return {{"gpu_hours", Number(gain->gpu_hours())},
+          {"freed_gpu_hours", Number(gain->freed_gpu_hours)},
+          {"unblocked_gpu_hours", Number(gain->unblocked_gpu_hours)},
+          {"cost", Number(gain->cost)},
+          {"mean_delay_before_s", Number(gain->mean_delay_before_s)},
+          {"mean_delay_after_s", Number(gain->mean_delay_after_s)},
+          {"change", gain->change},
+          {"settings", gain->settings}};
+}
+
+Out ReplayOf(const Audit& audit) {
+  if (!audit.replay) {
+    return nullptr;
+  }
+  return {{"fidelity", json::FidelityOf(audit.replay->fidelity)},
+          {"fixes", audit.replay->fixes},
+          {"gain", GainOf(audit.replay->together)}};
+}
+
 Out FindingsOf(const Audit& audit) {
   const std::string unit = audit.period ? "gpu_hours" : "gpus";
   Out list = Out::array();
@@ -159,7 +182,9 @@ Out FindingsOf(const Audit& audit) {
                     {"owners", owners},
                     {"jobs", finding.jobs},
                     {"advice", finding.advice},
-                    {"fix", finding.fix}});
+                    {"fix", finding.fix},
+                    {"gain", GainOf(finding.gain)},
+                    {"why_no_gain", TextIf(finding.why_no_gain)}});
   }
   return list;
 }
@@ -177,7 +202,7 @@ Out WindowOf(const Audit& audit) {
   if (!audit.period || !audit.period->history.knows.dates || window.empty()) {
     return nullptr;
   }
-  return {{"from", FormatIso(window.from)}, {"to", FormatIso(window.to)}, {"hours", Number(Hours(window.length()))}};
+  return json::WindowOf(window);
 }
 
 Out SelectionOf(const Audit& audit) {
@@ -214,6 +239,7 @@ std::string JsonReport(const Audit& audit, const std::map<std::string, double, s
              {"sampled_activity", audit.is_selection() ? Out(nullptr) : ActivityOf(ledger.usage.sampled, over_time)},
              {"reliability", ReliabilityOf(ledger.reliability)},
              {"findings", FindingsOf(audit)},
+             {"replay", ReplayOf(audit)},
              {"by", GroupsOf(ledger)},
              {"timeline", TimelineOf(audit)}};
   json::AddNotes(audit.notes, out);

@@ -23,6 +23,32 @@ Out BucketsOf(const Buckets& buckets, bool has_capacity, bool known, double fact
   return out;
 }
 
+Out WindowOf(Span window) {
+  return {{"from", FormatIso(window.from)}, {"to", FormatIso(window.to)}, {"hours", Number(Hours(window.length()))}};
+}
+
+Out DelaysOf(const replay::Delays& delays) {
+  const bool known = delays.jobs > 0;
+  const auto at = [&](std::size_t percent) { return known ? Number(delays.percentiles[percent]) : Out(nullptr); };
+  return {{"jobs", delays.jobs},
+          {"mean_s", NumberIf(known, delays.mean)},
+          {"gpu_weighted_mean_s", NumberIf(known, delays.gpu_weighted)},
+          {"median_s", at(50)},
+          {"p95_s", at(95)},
+          {"p99_s", at(99)},
+          {"max_s", at(100)}};
+}
+
+Out FidelityOf(const std::optional<replay::Fidelity>& fidelity) {
+  if (!fidelity) {
+    return nullptr;
+  }
+  return {{"recorded_wait", DelaysOf(fidelity->recorded)},
+          {"replayed_wait", DelaysOf(fidelity->replayed)},
+          {"close_percent", Percent(fidelity->close_share)},
+          {"daily_correlation", Number(fidelity->daily_correlation)}};
+}
+
 void AddNotes(const Notes& notes, Out& out) {
   out["warnings"] = out["skipped"] = Out::array();
   for (const Warning& warning : notes.warnings()) {

@@ -8,6 +8,7 @@
 #include "base/amounts.h"
 #include "base/escape.h"
 #include "base/text.h"
+#include "report/comparison.h"
 #include "report/text.h"
 #include "report/wording.h"
 
@@ -130,7 +131,8 @@ class Printer {
     std::erase(context, "");
 
     // The findings come first, then one line on whose the hours were, then whatever else fits.
-    const std::size_t room = kRows - lines_.size() - 2;
+    const bool replayed = audit_.replay && audit_.replay->together;
+    const std::size_t room = kRows - lines_.size() - (replayed ? 3 : 2);
     const std::size_t shown = std::min({audit_.findings.size(), (room - 1) / 2, std::size_t{5}});
     const std::size_t spare = room - 2 * shown;
     context.resize(std::min(context.size(), spare));
@@ -146,6 +148,12 @@ class Printer {
     for (std::size_t i = 0; i < shown; ++i) {
       const Finding& finding = audit_.findings[i];
       std::string line = fmt::format("{}. {}: {}", i + 1, finding.title, wording::Size(audit_, finding));
+      if (finding.gain) {
+        const std::string back = fmt::format("; {} back", FormatAmount(std::max(finding.gain->gpu_hours(), 0.0)));
+        line = CountCharacters(line + back) <= kColumns || !line.contains(", ")
+                   ? line + back
+                   : line.substr(0, line.rfind(", ")) + back;
+      }
       for (std::size_t owners = std::min<std::size_t>(finding.owners.size(), 2); owners > 0 && !line.ends_with(')');
            --owners) {
         const std::string longer = fmt::format("{} ({})", line, wording::Owners(finding, owners));
@@ -157,6 +165,9 @@ class Printer {
       // Half a command is worse than none.
       const bool fits = CountCharacters(finding.fix[0]) + 3 <= kColumns;
       lines_.push_back(Paint("36", Fit("   " + (fits ? finding.fix[0] : finding.advice))));
+    }
+    if (replayed) {
+      lines_.push_back(Fit("All fixes, replayed: " + wording::GainSize(audit_, *audit_.replay->together)));
     }
     lines_.push_back(Paint("2", Footer(shown)));
   }
@@ -177,6 +188,26 @@ class Printer {
                                    FormatAmount(group.hours.allocated()),
                                    wording::Money(audit_, group.cost.allocated()), share(Bucket::kWorking),
                                    share(Bucket::kIdle), share(Bucket::kUnmeasured), group.runs));
+    }
+  }
+
+  void AddCommands(const Lines& commands) {
+    for (const std::string& line : commands) {
+      lines_.push_back(Paint("36", "     " + ForTerminal(line)));
+    }
+  }
+
+  void AddTogether() {
+    if (!audit_.replay || !audit_.replay->together) {
+      return;
+    }
+    const Gain& gain = *audit_.replay->together;
+    lines_.emplace_back();
+    lines_.push_back(Paint("1", "All fixes, replayed: " + wording::GainSize(audit_, gain)));
+    Wrap("Together: " + gain.change + ".", "   ", 3, lines_);
+    AddCommands(gain.settings);
+    if (audit_.replay->fidelity) {
+      Wrap(comparison::FidelityText(*audit_.replay->fidelity), "   ", 3, lines_);
     }
   }
 
@@ -209,10 +240,15 @@ class Printer {
         Wrap("Largest jobs: " + Join(finding.jobs, ", "), "   ", 5, lines_);
       }
       Wrap(finding.advice, "   ", 3, lines_);
-      for (const std::string& line : finding.fix) {
-        lines_.push_back(Paint("36", "     " + ForTerminal(line)));
+      AddCommands(finding.fix);
+      if (const std::string replayed = wording::Replayed(audit_, finding); !replayed.empty()) {
+        Wrap(replayed, "   ", 3, lines_);
+      }
+      if (finding.gain && finding.gain->settings != finding.fix) {
+        AddCommands(finding.gain->settings);
       }
     }
+    AddTogether();
     for (const Dimension dimension : {Dimension::kUser, Dimension::kAccount, Dimension::kPartition,
                                       Dimension::kGpuModel, Dimension::kKind, Dimension::kOutcome}) {
       if (std::ranges::any_of(ledger_.By(dimension), [](const Group& group) { return !group.name.empty(); })) {

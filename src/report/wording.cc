@@ -178,6 +178,22 @@ std::string Size(const Audit& audit, const Finding& finding) {
   return fmt::format("{}{}, {}", prefix, Amount(audit, *finding.gpu_hours), Money(audit, finding.cost.value_or(0)));
 }
 
+std::string GainSize(const Audit& audit, const Gain& gain) {
+  const auto length = [](double seconds) { return FormatDuration(DurationOf(seconds).value_or(Duration{})); };
+  const std::string before = length(gain.mean_delay_before_s);
+  const std::string after = length(gain.mean_delay_after_s);
+  return (gain.gpu_hours() >= 0.005 ? Amount(audit, gain.gpu_hours()) + ", " + Money(audit, std::max(gain.cost, 0.0))
+                                    : "no GPU-hours") +
+         (before == after ? "" : fmt::format("; mean delay {} to {}", before, after));
+}
+
+std::string Replayed(const Audit& audit, const Finding& finding) {
+  if (!finding.gain) {
+    return finding.why_no_gain.empty() ? "" : "Not replayed: " + finding.why_no_gain + ".";
+  }
+  return fmt::format("Replayed ({}), this gives back {}.", finding.gain->change, GainSize(audit, *finding.gain));
+}
+
 std::string Owners(const Finding& finding, std::size_t most) {
   std::vector<std::string> names;
   for (std::size_t i = 0; i < std::min(most, finding.owners.size()); ++i) {

@@ -41,9 +41,9 @@ std::optional<double> ParseWhole(std::string_view text, std::int64_t most) {
 
 }  // namespace
 
-Result<StrictTable> StrictTable::Open(const std::string& path, Words key, std::string_view expected) {
+Result<StrictTable> StrictTable::From(Input input, Words key, std::string_view expected) {
   constexpr int kMostTitleLines = 50;
-  StrictTable table(UNIDLE_TRY(Input::Open(path)));
+  StrictTable table(std::move(input));
   while (const auto line = table.input_.NextLine()) {
     for (const char delimiter : {',', ';', '\t', '|'}) {
       if (SplitCsv(*line, delimiter, table.header_) && table.header_.size() <= limits::kColumns && table.Find(key)) {

@@ -17,7 +17,7 @@ class StrictTable {
   using Column = std::optional<std::size_t>;
 
   // The header is the first line that has a column with one of the names in `key`.
-  static Result<StrictTable> Open(const std::string& path, Words key, std::string_view expected);
+  static Result<StrictTable> From(Input input, Words key, std::string_view expected);
 
   // Names are compared by their letters and digits alone.
   [[nodiscard]] Column Find(Words names) const;

@@ -1,0 +1,176 @@
+#include "advice/remedies.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <set>
+
+#include "advice/case.h"
+#include "base/escape.h"
+#include "base/text.h"
+
+namespace unidle {
+namespace {
+
+using replay::Scenario;
+using Found = std::expected<Remedy, std::string>;
+
+constexpr Duration kIdleAllowed = std::chrono::hours{1};
+constexpr double kLimitOverRunTime = 2;
+constexpr std::size_t kMostNamed = 50;
+
+Remedy Reclaim(bool interactive) {
+  const char* who = interactive ? "interactive jobs" : "other jobs that would do no more work";
+  return {fmt::format("reclaim {} after an idle hour", who),
+          {fmt::format("# reclaim: scancel {} once all their GPUs have been idle for an hour",
+                       interactive ? "interactive jobs" : "jobs")},
+          [interactive](Scenario& scenario) {
+            if (!std::exchange(scenario.reclaim_idle, kIdleAllowed)) {
+              scenario.reclaim_scope = {false, false};
+            }
+            (interactive ? scenario.reclaim_scope.interactive : scenario.reclaim_scope.others) = true;
+          }};
+}
+
+Remedy Save(const Finding& finding, std::size_t runs, std::string change, float replay::Saving::* hours) {
+  return {std::move(change), {}, [&finding, runs, hours](Scenario& scenario) {
+            scenario.savings.resize(runs);
+            for (const auto& [run, saved] : finding.by_run) {
+              scenario.savings[run].*hours += saved;
+            }
+          }};
+}
+
+std::string GpuNodes(const History& history) {
+  std::set<std::string> names;
+  for (const Node& node : history.nodes) {
+    if (node.listed && node.gpus > 0) {
+      names.insert(history.Text(node.name));
+    }
+  }
+  return names.size() > kMostNamed ? "GPU_NODES" : ForShell(Join({names.begin(), names.end()}, ","));
+}
+
+Remedy Pool(const Audited& audited) {
+  const History& history = audited.history;
+  Remedy remedy{"let every GPU job use every node of its model", {}, [](Scenario& s) { s.shared_pool = true; }};
+  for (const Group& group : audited.ledger.By(Dimension::kPartition)) {
+    if (group.runs > 0 && !group.name.empty() && !group.name.contains(',') && remedy.settings.size() < kMostNamed) {
+      remedy.settings.push_back(
+          fmt::format("PartitionName={} Nodes={}  # in slurm.conf", ForShell(group.name), GpuNodes(history)));
+    }
+  }
+  return remedy;
+}
+
+Remedy DropQuotas(const History& history) {
+  std::set<std::string> lines;
+  for (const Quota& quota : history.quotas) {
+    const auto scope = static_cast<std::size_t>(quota.scope);
+    const std::string tres = "gres/gpu" + (quota.model == Name::kNone ? "" : ":" + history.Text(quota.model));
+    const std::string command = "sacctmgr modify qos " + ForShell(history.Text(quota.qos)) + " set ";
+    if (quota.gpus) {
+      lines.insert(
+          command +
+          ForShell(fmt::format("{}={}=-1", std::array{"MaxTRESPerUser", "MaxTRESPerAccount", "GrpTRES"}[scope], tres)));
+    }
+    if (quota.jobs) {
+      lines.insert(command + std::array{"MaxJobsPerUser", "MaxJobsPerAccount", "GrpJobs"}[scope] + "=-1");
+    }
+  }
+  return {"lift the QOS limits", {lines.begin(), lines.end()}, [](Scenario& s) { s.keep_quotas = false; }};
+}
+
+Remedy DropReservations(const History& history) {
+  std::set<std::string> lines;
+  for (const Reservation& reservation : history.reservations) {
+    if (lines.size() < kMostNamed) {
+      lines.insert("scontrol delete " + ForShell("ReservationName=" + history.Text(reservation.name)));
+    }
+  }
+  return {
+      "do without the reservations", {lines.begin(), lines.end()}, [](Scenario& s) { s.keep_reservations = false; }};
+}
+
+// What an operator can change.
+std::optional<Found> SiteRemedy(const Finding& finding, const Audited& audited, const replay::Workload& workload) {
+  const History& history = audited.history;
+  const std::string& id = finding.id;
+  if (id == "idle_interactive" || id == "idle_jobs" ||
+      (id == "unused_gpus" && history.scheduler == Scheduler::kSlurm)) {
+    return Reclaim(id == "idle_interactive");
+  }
+  if (id == "partition_imbalance") {
+    return Pool(audited);
+  }
+  if (id == "stranded_gpus") {
+    const double cpus = MedianCpusPerGpu(history, audited.ledger);
+    return Remedy{
+        fmt::format("keep {:.0f} CPUs for each free GPU", cpus),
+        {fmt::format("NodeName={} RestrictedCoresPerGPU={:.0f}  # in slurm.conf, from 24.05", GpuNodes(history), cpus)},
+        [cpus](Scenario& s) { s.cpus_kept_per_gpu = cpus; }};
+  }
+  if (id == "fragmentation" && history.scheduler != Scheduler::kSlurm) {
+    return Remedy{"place jobs by unidle's policy", {}, [](Scenario& s) { s.placement = placement::Policy::kUnidle; }};
+  }
+  if (id == "fragmentation" && workload.recorded_placement == placement::Policy::kTightest) {
+    return std::unexpected("most jobs already went to nodes that were in use, and slurm.conf can do no more");
+  }
+  if (id == "fragmentation") {
+    return Remedy{"put each job on the fullest node that it fits", finding.fix,
+                  [](Scenario& s) { s.placement = placement::Policy::kTightest; }};
+  }
+  if (id == "quota_limits") {
+    return history.quotas.empty() ? std::unexpected("the input does not list the quotas") : Found(DropQuotas(history));
+  }
+  if (id == "idle_reservations") {
+    return history.reservations.empty() ? std::unexpected("the input does not list the reservations")
+                                        : Found(DropReservations(history));
+  }
+  return std::nullopt;
+}
+
+// What takes another scheduler, or a change to the jobs.
+std::optional<Remedy> OtherRemedy(const Finding& finding, std::size_t runs) {
+  const std::string& id = finding.id;
+  if (id == "queue_order") {
+    return Remedy{"order the queue by unidle's policy", {}, [](Scenario& s) { s.policy = scheduling::Order::kUnidle; }};
+  }
+  if (id == "time_limits") {
+    return Remedy{"ask for at most twice the run time", {}, [](Scenario& s) { s.tight_limits = kLimitOverRunTime; }};
+  }
+  if (id == "low_utilization" || id == "oversized_gpu") {
+    return Remedy{"share under-used GPUs through MPS", {}, [](Scenario& s) { s.sharing = replay::Sharing::kMps; }};
+  }
+  if (id == "unused_gpus") {
+    return Save(finding, runs, "ask only for the GPUs that are used", &replay::Saving::unused_hours);
+  }
+  if (id == "data_loading" || id == "periodic_stalls") {
+    return Save(finding, runs, id == "data_loading" ? "never wait for data" : "never pause for a checkpoint",
+                &replay::Saving::stall_hours);
+  }
+  if (id == "cold_starts") {
+    return Remedy{
+        "restore services in a minute", {}, [](Scenario& s) { s.restore = Duration{std::chrono::minutes{1}}; }};
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Found RemedyFor(const Finding& finding, const Audited& audited, const replay::Workload& workload) {
+  const bool slurm = audited.history.scheduler == Scheduler::kSlurm;
+  if (std::optional<Found> remedy = SiteRemedy(finding, audited, workload)) {
+    if (*remedy && !slurm) {
+      (*remedy)->settings.clear();
+    }
+    return *remedy;
+  }
+  const std::optional<Remedy> remedy = OtherRemedy(finding, audited.history.runs.size());
+  if (!remedy) {
+    return std::unexpected("the input does not show what the jobs would have done under the fix");
+  }
+  return slurm ? std::unexpected("slurm.conf, QOS settings and reclaim cannot bring this about") : Found(*remedy);
+}
+
+}  // namespace unidle

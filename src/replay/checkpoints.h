@@ -1,0 +1,21 @@
+#pragma once
+
+#include "base/time.h"
+
+namespace unidle::replay {
+
+// A run spends its first `lead` getting going, and then `cost` after every `interval` of work.
+struct Rhythm {
+  Duration lead{};
+  Duration interval{};  // 0 for no checkpoints.
+  Duration cost{};
+
+  [[nodiscard]] Duration EffortFor(Duration work) const;
+  [[nodiscard]] Duration WorkDone(Duration effort) const;
+  [[nodiscard]] Duration WorkSaved(Duration effort) const;
+};
+
+// Daly's (2006) refinement of Young's interval, sqrt(2 x cost x mean time between failures). 0 where nothing fails.
+Duration BestInterval(Duration cost, double failures_per_hour);
+
+}  // namespace unidle::replay

@@ -1,0 +1,209 @@
+#include "scheduling/cycle.h"
+
+#include <algorithm>
+
+#include "scheduling/decide.h"
+
+namespace unidle::scheduling {
+namespace {
+
+// Under Order::kUnidle, a job that has waited this long goes before all that have waited less, and nodes are kept for
+// it on the word of limits alone. So it starts, whatever the run times learnt say.
+constexpr Duration kOverdue = std::chrono::days{1};
+
+}  // namespace
+
+bool Cycle::IsOverdue(JobId job) const {
+  return state_.config().order == Order::kUnidle && state_.job(job).WaitedBy(now_) >= kOverdue;
+}
+
+Cycle::Turn Cycle::TurnOf(const State::LineKey& key, Line& line) {
+  const auto [since, job] = *line.jobs.begin();
+  const Request& request = state_.RequestOf(job);
+  double standing = EpochSeconds(since);
+  if (state_.config().order == Order::kUnidle && !IsOverdue(job)) {
+    const auto size = static_cast<double>(std::max<std::int64_t>(state_.MilliOf(job), placement::kWhole / 8));
+    standing = -state_.StakeOf(job, state_.OutlookOf(line), now_) / size;
+  }
+  const Queues& queues = state_.queues();
+  return {{!queues.IsUnderQuota(request.queue), -request.priority, IsOverdue(job) ? 0 : queues.RankOf(request.queue),
+           !IsOverdue(job), standing, job},
+          key};
+}
+
+void Cycle::Rank(std::vector<Turn>& turns) {
+  if (!state_.queues().is_flat()) {
+    state_.queues_.Share(state_.fleet().open_milli(), now_);
+    for (Turn& turn : turns) {
+      turn = TurnOf(turn.line, state_.lines_.at(turn.line));
+    }
+  }
+  std::ranges::make_heap(turns, std::greater());
+}
+
+std::optional<Refusal> Cycle::CheckLimits(JobId job) const {
+  const Request& request = state_.RequestOf(job);
+  const Queues& queues = state_.queues();
+  for (const auto& [queue, waiter] : queue_waiter_) {
+    if (state_.MilliOf(job) > 0 && queues.Fork(queue, request.queue) == queue) {
+      return Refusal{job, Reason::kBehind, waiter};
+    }
+  }
+  for (const Charge& charge : request.charges) {
+    if (charge.amount > state_.cap_left_[charge.cap] || cap_waiter_.contains(charge.cap)) {
+      return Refusal{job, Reason::kCap, charge.cap};
+    }
+  }
+  if (const auto queue = queues.PastLimit(request.queue, state_.MilliOf(job))) {
+    return Refusal{job, Reason::kQueueLimit, *queue};
+  }
+  if (state_.config().reclaims && !request.preemptible) {
+    if (const auto queue = queues.PastQuota(request.queue, state_.MilliOf(job))) {
+      return Refusal{job, Reason::kQueueQuota, *queue};
+    }
+  }
+  return std::nullopt;
+}
+
+placement::Admit Cycle::AdmitFor(JobId job, Duration likely) const {
+  return
+      [this, job, likely](std::uint32_t node, const placement::Need&) { return !plan_->Objection(job, likely, node); };
+}
+
+std::optional<Refusal> Cycle::TryFreeRoom(JobId job, Duration likely) {
+  const placement::Gang& gang = state_.GangOf(job);
+  const GangId gang_id = state_.RequestOf(job).gang;
+  Refusal refusal{job};
+  if (state_.fleet().FreeMilli(gang.reach()) < state_.MilliOf(job) || std::ranges::count(roomless_, gang_id) > 0) {
+    return refusal;
+  }
+  plan_->Settle();
+  const placement::Admit admit = [&](std::uint32_t node, const placement::Need&) {
+    const std::optional<Refusal> objection = plan_->Objection(job, likely, node);
+    refusal = objection.value_or(refusal);
+    return !objection;
+  };
+  Seats seats;
+  if (!state_.placer_.Place(state_.fleet_, gang, admit, seats)) {
+    if (refusal.reason == Reason::kNoRoom) {
+      roomless_.push_back(gang_id);
+    }
+    return refusal;
+  }
+  state_.Begin(job, std::move(seats), now_);
+  decisions_.starts.push_back(job);
+  return std::nullopt;
+}
+
+std::optional<Refusal> Cycle::TryStart(Line& line) {
+  const JobId job = line.first();
+  const Duration likely = state_.config().order == Order::kUnidle ? state_.OutlookOf(line).likely : Duration{};
+  const bool any_stoppable = !state_.stoppable_by_priority_.empty();
+  if (const std::optional<Refusal> limited = CheckLimits(job)) {
+    const bool may_preempt = any_stoppable && limited->reason == Reason::kQueueLimit;
+    return may_preempt && PreemptWithinLimit(job, limited->subject, AdmitFor(job, likely)) ? std::nullopt : limited;
+  }
+  const std::optional<Refusal> refusal = TryFreeRoom(job, likely);
+  return refusal && any_stoppable && Preempt(line, AdmitFor(job, likely)) ? std::nullopt : refusal;
+}
+
+void Cycle::KeepRoom(const Refusal& refusal) {
+  const Config& config = state_.config();
+  const JobId job = refusal.job;
+  // As in Slurm, backfill lets later jobs pass one that is at a limit.
+  const bool insists = config.order == Order::kFifo || IsOverdue(job);
+  switch (refusal.reason) {
+    case Reason::kCap:
+      if (insists || config.caps[refusal.subject].in_order) {
+        cap_waiter_.try_emplace(refusal.subject, job);
+      }
+      return;
+    case Reason::kQueueLimit:
+      if (config.order != Order::kUnidle || insists) {
+        queue_waiter_.try_emplace(refusal.subject, job);
+      }
+      return;
+    case Reason::kQueueQuota:
+      return;
+    case Reason::kBehind:
+      if (CheckLimits(job)) {
+        return;
+      }
+      break;
+    case Reason::kNoRoom:
+    case Reason::kReserved:
+      break;
+  }
+  if (config.order == Order::kFifo) {
+    plan_->BlockFor(job);
+  } else if (config.order == Order::kBackfill || insists) {
+    plan_->KeepFor(job, Plan::Trust::kLimits);
+  } else {
+    plan_->KeepFor(job, Plan::Trust::kRunTimes);
+  }
+}
+
+bool Cycle::Pass() {
+  plan_.emplace(state_, now_);
+  decisions_.refusals.clear();
+  cap_waiter_.clear();
+  queue_waiter_.clear();
+  roomless_.clear();
+  std::vector<Turn> turns;
+  turns.reserve(state_.lines_.size());
+  for (auto& [key, line] : state_.lines_) {
+    turns.push_back(TurnOf(key, line));
+  }
+  Rank(turns);
+  const std::size_t stops = decisions_.stops.size();
+  while (!turns.empty()) {
+    std::ranges::pop_heap(turns, std::greater());
+    const State::LineKey key = turns.back().line;
+    turns.pop_back();
+    if (const std::optional<Refusal> refusal = TryStart(state_.lines_.at(key))) {
+      decisions_.refusals.push_back(*refusal);
+      KeepRoom(*refusal);
+      continue;
+    }
+    if (decisions_.stops.size() > stops) {
+      return false;
+    }
+    if (const auto line = state_.lines_.find(key); line != state_.lines_.end()) {
+      turns.push_back(TurnOf(key, line->second));
+      std::ranges::push_heap(turns, std::greater());
+    }
+    if (!state_.queues().is_flat()) {
+      Rank(turns);
+    }
+  }
+  return true;
+}
+
+Decisions Cycle::Run() {
+  state_.Advance(now_);
+  ReleaseExtras();
+  while (!Pass()) {
+  }
+  GrantExtras();
+  if (state_.has_waiting() && !state_.reservation_edges_.empty()) {
+    ReviewBy(*state_.reservation_edges_.begin());
+  }
+  // A job that ends its minimum run may be one that a waiting job can stop.
+  const bool ranks_differ = !state_.queues().is_flat() || state_.priorities_.size() > 1;
+  if (state_.has_waiting() && state_.any_preemptible_ && !state_.checks_.empty() &&
+      (ranks_differ || state_.stoppable_by_priority_.empty())) {
+    ReviewBy(state_.checks_.top().first);
+  }
+  return std::move(decisions_);
+}
+
+Decisions Decide(State& state, Time now) { return Cycle(state, now).Run(); }
+
+Refusal Explain(const State& state, Refusal refusal) {
+  if (refusal.reason == Reason::kNoRoom) {
+    refusal.shortage = WhyNoRoom(state.fleet(), state.GangOf(refusal.job));
+  }
+  return refusal;
+}
+
+}  // namespace unidle::scheduling

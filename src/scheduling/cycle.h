@@ -1,0 +1,69 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "scheduling/evictor.h"
+#include "scheduling/plan.h"
+
+namespace unidle::scheduling {
+
+// One call of Decide. cycle.cc goes through the waiting jobs, preempt.cc makes room for them, and elastic.cc hands out
+// what is left.
+class Cycle {
+ public:
+  Cycle(State& state, Time now) : state_(state), now_(now), evictor_(state) {}
+
+  Decisions Run();
+
+ private:
+  // The first job of a line. The lowest key goes first.
+  struct Turn {
+    std::tuple<bool, int, std::uint32_t, bool, double, JobId> key;
+    State::LineKey line;
+
+    bool operator>(const Turn& other) const { return key > other.key; }
+  };
+  using Seats = std::vector<placement::Seat>;
+
+  // False if it stopped jobs, after which every waiting job is looked at afresh.
+  bool Pass();
+  void Rank(std::vector<Turn>& turns);
+  Turn TurnOf(const State::LineKey& key, Line& line);
+  [[nodiscard]] bool IsOverdue(JobId job) const;
+  [[nodiscard]] std::optional<Refusal> CheckLimits(JobId job) const;
+  std::optional<Refusal> TryStart(Line& line);
+  std::optional<Refusal> TryFreeRoom(JobId job, Duration likely);
+  void KeepRoom(const Refusal& refusal);
+  [[nodiscard]] placement::Admit AdmitFor(JobId job, Duration likely) const;
+  void ReviewBy(Time time) { decisions_.review = std::min(decisions_.review, time); }
+
+  bool Preempt(Line& line, const placement::Admit& admit);
+  bool PreemptWithinLimit(JobId job, QueueId limited, const placement::Admit& admit);
+  bool PreemptForPriority(JobId job, const placement::Admit& admit);
+  bool Reclaim(JobId job, Queues::Entitlement by, const placement::Admit& admit);
+  bool Consolidate(JobId job, const placement::Admit& admit);
+  bool PreemptForOrder(Line& line, const placement::Admit& admit);
+  // Whether the job has waited long enough to be worth these checkpoints; if not, it is tried again when it has.
+  bool IsWorthCheckpoints(JobId job, const Trial& trial);
+  [[nodiscard]] std::int64_t GivenBy(QueueId giver, QueueId taker, std::span<const JobId> chosen) const;
+
+  void ReleaseExtras();
+  void GrantExtras();
+  void Grow(JobId job, const Seats& former);
+
+  State& state_;
+  Time now_;
+  Evictor evictor_;
+  Decisions decisions_;
+  std::optional<Plan> plan_;
+  std::map<std::uint32_t, JobId> cap_waiter_;  // Who is first in line for a cap, and for a queue's limit.
+  std::map<QueueId, JobId> queue_waiter_;
+  std::vector<GangId> roomless_;
+  Time worth_at_ = kDistantFuture;
+  std::map<JobId, Seats> former_extras_;
+};
+
+}  // namespace unidle::scheduling

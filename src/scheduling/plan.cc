@@ -1,0 +1,140 @@
+#include "scheduling/plan.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace unidle::scheduling {
+namespace {
+
+// What Slurm, too, assumes of a job that has no limit.
+constexpr Duration kNoLimit = std::chrono::days{365};
+
+double AsCost(Time time) { return static_cast<double>(time.time_since_epoch().count()); }
+Time AsTime(double cost) { return Time{Duration{static_cast<std::int64_t>(cost)}}; }
+
+bool Overlaps(Span hold, Time from, Duration length) {
+  return from < hold.to && hold.from < from + std::max(length, Duration{1});
+}
+
+}  // namespace
+
+void Plan::KeepFor(JobId job, Trust trust) {
+  if (kept_jobs_[state_.GangOf(job).reach()]++ < state_.config().reservations) {
+    pending_.emplace_back(job, trust);
+  }
+}
+
+void Plan::BlockFor(JobId job) {
+  blocker_.resize(state_.fleet().kinds().size(), kNoJob);
+  for (const std::uint32_t kind : state_.fleet().KindsIn(state_.GangOf(job).reach())) {
+    blocker_[kind] = blocker_[kind] == kNoJob ? job : blocker_[kind];
+  }
+}
+
+void Plan::Settle() {
+  for (const auto& [job, trust] : std::exchange(pending_, {})) {
+    Keep(job, trust);
+  }
+}
+
+double Plan::FreeAt(std::uint32_t node, const placement::Need& need, Trust trust) {
+  if (state_.fleet()[node].Fits(need)) {
+    return AsCost(kDistantPast);
+  }
+  ends_.clear();
+  for (const Resident resident : state_.ResidentsOf(node)) {
+    const Job& job = state_.job(resident.job);
+    const Time by_limit = job.since + state_.RequestOf(resident.job).limit.value_or(kNoLimit);
+    ends_.emplace_back(trust == Trust::kLimits ? by_limit : job.expected_end, resident);
+  }
+  std::ranges::sort(ends_, {}, [](const auto& end) { return end.first; });
+  machine_ = state_.fleet()[node];
+  for (const auto& [time, resident] : ends_) {
+    machine_.Give(state_.SeatOf(resident));
+    if (machine_.Fits(need)) {
+      return AsCost(time);
+    }
+  }
+  return placement::kUnfit;
+}
+
+Time Plan::ClearAt(std::uint32_t node, JobId job, Time from) const {
+  const Request& request = state_.RequestOf(job);
+  const auto kept = kept_.find(node);
+  for (Time before = kDistantPast; std::exchange(before, from) != from;) {
+    for (const Hold& hold : state_.reserved_[node]) {
+      const bool in_the_way =
+          hold.owner != request.reservation && Overlaps(hold.span, from, request.limit.value_or({}));
+      from = in_the_way ? hold.span.to : from;
+    }
+    for (const Kept& hold : kept == kept_.end() ? std::span<const Kept>() : kept->second) {
+      from = Overlaps(hold.span, from, request.limit.value_or(kNoLimit)) ? hold.span.to : from;
+    }
+  }
+  return from;
+}
+
+void Plan::Keep(JobId job, Trust trust) {
+  const placement::Gang& gang = state_.GangOf(job);
+  std::vector<placement::Ranked> chosen;
+  for (auto member = gang.members.begin(); member != gang.members.end();) {
+    const placement::Need& need = *member;
+    const auto next = std::find_if(member, gang.members.end(), [&](const placement::Need& n) { return n != need; });
+    const auto count = static_cast<std::size_t>(next - std::exchange(member, next));
+    const placement::Need coarse = Coarse(need);
+    placement::Ranking& ranking = (trust == Trust::kLimits ? state_.by_limit_ : state_.by_expected_end_)[coarse];
+    ranking.Refresh(state_.fleet(), [&](std::uint32_t node) { return FreeAt(node, coarse, trust); });
+    // The coarse need's time is a lower bound, so the walk can end once it passes the latest of the best so far.
+    std::vector<placement::Ranked> best;
+    ranking.Ascend(state_.fleet().KindsIn(need.reach), [&](placement::Ranked bound) {
+      if (best.size() == count && best.front().cost <= std::max(bound.cost, AsCost(now_))) {
+        return false;
+      }
+      const double free_at = FreeAt(bound.node, need, trust);
+      if (free_at != placement::kUnfit && std::ranges::count(chosen, bound.node, &placement::Ranked::node) == 0) {
+        best.push_back({AsCost(ClearAt(bound.node, job, std::max(AsTime(free_at), now_))), bound.node});
+        std::push_heap(best.begin(), best.end());
+      }
+      if (best.size() > count) {
+        std::pop_heap(best.begin(), best.end());
+        best.pop_back();
+      }
+      return true;
+    });
+    if (best.size() < count && gang.apart) {
+      return;
+    }
+    chosen.insert(chosen.end(), best.begin(), best.end());
+  }
+  Time start = now_;
+  for (const placement::Ranked& node : chosen) {
+    start = std::max(start, AsTime(node.cost));
+  }
+  for (const placement::Ranked& node : chosen) {
+    kept_[node.node].push_back({{{start, start + state_.RequestOf(job).limit.value_or(kNoLimit)}, job}, trust});
+  }
+}
+
+std::optional<Refusal> Plan::Objection(JobId job, Duration likely, std::uint32_t node) const {
+  const Request& request = state_.RequestOf(job);
+  for (const Hold& hold : state_.reserved_[node]) {
+    if (hold.owner != request.reservation && Overlaps(hold.span, now_, request.limit.value_or({}))) {
+      return Refusal{job, Reason::kReserved, hold.owner};
+    }
+  }
+  if (const std::uint32_t kind = state_.fleet()[node].kind(); !blocker_.empty() && blocker_[kind] != kNoJob) {
+    return Refusal{job, Reason::kBehind, blocker_[kind]};
+  }
+  const auto kept = kept_.find(node);
+  for (const Kept& hold : kept == kept_.end() ? std::span<const Kept>() : kept->second) {
+    // A job that can be stopped at no loss is no obstacle until the waiting one is overdue.
+    const bool harmless = hold.trust == Trust::kRunTimes && request.checkpoint_cost;
+    if (!harmless &&
+        Overlaps(hold.span, now_, hold.trust == Trust::kLimits ? request.limit.value_or(kNoLimit) : likely)) {
+      return Refusal{job, Reason::kBehind, hold.owner};
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace unidle::scheduling

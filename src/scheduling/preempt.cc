@@ -1,0 +1,184 @@
+// The ways in which a waiting job may take the room of running ones.
+
+#include <algorithm>
+
+#include "scheduling/cycle.h"
+
+namespace unidle::scheduling {
+namespace {
+
+using Entitlement = Queues::Entitlement;
+
+// A job stops others of its rank only if it has this many times as much at stake, so that they do not take turns.
+constexpr double kMargin = 4;
+// It first waits for this share of the checkpoint time that it would cost them.
+constexpr double kWaitShare = 0.25;
+// A failed attempt is repeated once the job has waited longer by one such part.
+constexpr int kAttemptsPerDoubling = 8;
+constexpr Duration kShortestPause = std::chrono::seconds{10};
+
+}  // namespace
+
+std::int64_t Cycle::GivenBy(QueueId giver, QueueId taker, std::span<const JobId> chosen) const {
+  const Queues& queues = state_.queues();
+  std::int64_t given = 0;
+  for (const JobId other : chosen) {
+    const bool same_side = queues.Fork(state_.RequestOf(other).queue, giver) != queues.Fork(giver, taker);
+    given += same_side ? state_.MilliOf(other) : 0;
+  }
+  return given;
+}
+
+bool Cycle::PreemptWithinLimit(JobId job, QueueId limited, const placement::Admit& admit) {
+  const Request& request = state_.RequestOf(job);
+  if (state_.stoppable_by_priority_.begin()->first >= request.priority) {
+    return false;
+  }
+  std::set<std::tuple<int, double, JobId>> victims;
+  for (std::uint32_t node = 0; node < state_.fleet().size(); ++node) {
+    for (const Resident resident : state_.ResidentsOf(node)) {
+      const Request& other = state_.RequestOf(resident.job);
+      if (state_.job(resident.job).stoppable && other.priority < request.priority && state_.MilliOf(resident.job) > 0 &&
+          state_.queues().Fork(other.queue, limited) == limited) {
+        victims.emplace(other.priority, state_.job(resident.job).stake, resident.job);
+      }
+    }
+  }
+  plan_->Settle();
+  Trial trial(state_, job, now_);
+  for (const auto& [priority, stake, victim] : victims) {
+    if (!state_.queues().KeepsQuota(state_.RequestOf(victim).queue, state_.MilliOf(victim), request.queue)) {
+      continue;
+    }
+    trial.Evict(victim);
+    if (!CheckLimits(job) && trial.SeatAll(admit)) {
+      trial.Commit(StopCause::kPriority, decisions_);
+      return true;
+    }
+  }
+  return false;
+}
+
+// The lowest priority that frees enough is the highest that is touched.
+bool Cycle::PreemptForPriority(JobId job, const placement::Admit& admit) {
+  const Request& request = state_.RequestOf(job);
+  const std::map<int, std::int64_t>& running = state_.stoppable_by_priority_;
+  for (auto next = running.begin(); next != running.end() && next->first < request.priority;) {
+    const int highest = next->first;
+    const auto may_stop = [&](JobId victim, std::span<const JobId> chosen) {
+      const Request& other = state_.RequestOf(victim);
+      const std::int64_t given = GivenBy(other.queue, request.queue, chosen) + state_.MilliOf(victim);
+      return other.priority <= highest && state_.queues().KeepsQuota(other.queue, given, request.queue);
+    };
+    plan_->Settle();
+    if (Trial trial(state_, job, now_); evictor_.MakeRoom(trial, job, admit, may_stop, placement::kUnfit)) {
+      trial.Commit(StopCause::kPriority, decisions_);
+      return true;
+    }
+    next = running.upper_bound(highest);
+  }
+  return false;
+}
+
+// A quota is taken back from any priority; a fair share only from priorities that are no higher.
+bool Cycle::Reclaim(JobId job, Entitlement by, const placement::Admit& admit) {
+  const Request& request = state_.RequestOf(job);
+  const std::int64_t amount = state_.MilliOf(job);
+  if (amount == 0 || !state_.queues().IsEntitled(request.queue, amount, by)) {
+    return false;
+  }
+  const auto may_stop = [&](JobId victim, std::span<const JobId> chosen) {
+    const Request& other = state_.RequestOf(victim);
+    return (by == Entitlement::kQuota || other.priority <= request.priority) && state_.MilliOf(victim) > 0 &&
+           state_.queues().MayReclaim(request.queue, amount, other.queue, GivenBy(other.queue, request.queue, chosen),
+                                      by);
+  };
+  plan_->Settle();
+  Trial trial(state_, job, now_);
+  if (!evictor_.MakeRoom(trial, job, admit, may_stop, placement::kUnfit)) {
+    return false;
+  }
+  trial.Commit(StopCause::kReclaim, decisions_);
+  return true;
+}
+
+// The room may come free by itself at any moment, so the job first waits for a part of what taking it would cost.
+bool Cycle::IsWorthCheckpoints(JobId job, const Trial& trial) {
+  double cost_s = 0;
+  for (const JobId victim : trial.evicted()) {
+    cost_s += state_.WeightOf(victim) * Seconds(*state_.RequestOf(victim).checkpoint_cost);
+  }
+  const Time worth_at =
+      state_.job(job).since + DurationOf(kWaitShare * cost_s / state_.WeightOf(job)).value_or(Duration{});
+  if (worth_at > now_) {
+    worth_at_ = std::min(worth_at_, worth_at);
+  }
+  return worth_at <= now_;
+}
+
+bool Cycle::Consolidate(JobId job, const placement::Admit& admit) {
+  const std::int64_t amount = state_.MilliOf(job);
+  if (!state_.config().consolidate || state_.fleet().FreeMilli(placement::kEverywhere) < amount) {
+    return false;
+  }
+  const auto may_stop = [&](JobId victim, std::span<const JobId>) {
+    const Request& other = state_.RequestOf(victim);
+    return other.checkpoint_cost && other.priority <= state_.RequestOf(job).priority &&
+           state_.GangOf(victim).members.size() == 1 &&
+           state_.MilliOf(victim) < state_.GangOf(job).members[0].gpu_milli();
+  };
+  plan_->Settle();
+  Trial trial(state_, job, now_);
+  if (!evictor_.MakeRoom(trial, job, admit, may_stop, placement::kUnfit) || !IsWorthCheckpoints(job, trial)) {
+    return false;
+  }
+  for (const JobId victim : trial.evicted()) {
+    if (!trial.Move(AdmitFor(victim, state_.job(victim).expected_end - now_))) {
+      return false;
+    }
+  }
+  trial.Commit(StopCause::kMove, decisions_);
+  return true;
+}
+
+bool Cycle::PreemptForOrder(Line& line, const placement::Admit& admit) {
+  const JobId job = line.first();
+  const Request& request = state_.RequestOf(job);
+  const auto may_stop = [&](JobId victim, std::span<const JobId>) {
+    const Request& other = state_.RequestOf(victim);
+    return other.checkpoint_cost && other.priority <= request.priority && other.queue == request.queue &&
+           !IsOverdue(victim);
+  };
+  const double budget = state_.StakeOf(job, state_.OutlookOf(line), now_) / kMargin;
+  plan_->Settle();
+  Trial trial(state_, job, now_);
+  if (!evictor_.MakeRoom(trial, job, admit, may_stop, budget) || !IsWorthCheckpoints(job, trial)) {
+    return false;
+  }
+  trial.Commit(StopCause::kOrder, decisions_);
+  return true;
+}
+
+bool Cycle::Preempt(Line& line, const placement::Admit& admit) {
+  const JobId job = line.first();
+  if (Reclaim(job, Entitlement::kQuota, admit) || PreemptForPriority(job, admit) ||
+      Reclaim(job, Entitlement::kFairShare, admit)) {
+    return true;
+  }
+  const bool by_order = state_.config().order == Order::kUnidle;
+  if (!by_order && !state_.config().consolidate) {
+    return false;
+  }
+  if (line.next_attempt <= now_) {
+    worth_at_ = kDistantFuture;
+    if (Consolidate(job, admit) || (by_order && PreemptForOrder(line, admit))) {
+      return true;
+    }
+    const Duration pause = std::max(kShortestPause, (now_ - state_.job(job).since) / kAttemptsPerDoubling);
+    line.next_attempt = std::min(worth_at_, now_ + pause);
+  }
+  ReviewBy(line.next_attempt);
+  return false;
+}
+
+}  // namespace unidle::scheduling
