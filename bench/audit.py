@@ -5,8 +5,6 @@ Usage: bench/audit.py [jobs] [telemetry]   (after scripts/test, which builds the
 """
 
 import csv
-import json
-import os
 import random
 import subprocess
 import sys
@@ -16,7 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-BUILD = Path(__file__).resolve().parents[1] / "build"
+from runner import BUILD, unidle
+
 EPOCH = 1_767_225_600
 GPUS = 1000
 
@@ -30,17 +29,9 @@ class Measured:
 
 
 def audit(*arguments: str | Path, stdin: IO[bytes] | None = None) -> Measured:
-    with tempfile.TemporaryFile() as output:
-        command = [BUILD / "unidle", "audit", *arguments, "--json", "--no-replay"]
-        child = subprocess.Popen(command, stdin=stdin, stdout=output, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        if status != 0:
-            sys.exit(f"unidle failed with status {status}")
-        output.seek(0)
-        hours = json.load(output)["gpu_hours"]
-    return Measured(
-        usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, hours["allocated"], hours["buckets"]["working"]
-    )
+    run = unidle("audit", *arguments, "--no-replay", stdin=stdin)
+    hours = run.report["gpu_hours"]
+    return Measured(run.cpu_s, run.peak_mib, hours["allocated"], hours["buckets"]["working"])
 
 
 def generator(days: int) -> subprocess.Popen[bytes]:

@@ -12,6 +12,16 @@ def audit(tmp_path):
 
 
 @pytest.fixture
+def pack(tmp_path):
+    return Cli(tmp_path / "pack", "pack")
+
+
+@pytest.fixture
+def simulate(tmp_path):
+    return Cli(tmp_path / "simulate", "simulate")
+
+
+@pytest.fixture
 def data():
     """Captured output of real tools, which is not part of the project."""
     folder = Path(os.environ.get("UNIDLE_DATA", ROOT.parent / "shared" / "data"))

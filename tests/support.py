@@ -34,9 +34,11 @@ def window(hours):
 
 
 class Cli:
-    def __init__(self, folder):
+    def __init__(self, folder, command="audit"):
+        self.command = command
         self.folder = folder
         self.count = 0
+        folder.mkdir(exist_ok=True)
 
     def write(self, content, name=None):
         self.count += 1
@@ -63,7 +65,7 @@ class Cli:
         )
 
     def text(self, *arguments, **options):
-        result = self.run("audit", *arguments, **options)
+        result = self.run(self.command, *arguments, **options)
         assert result.returncode == 0, result.stderr
         return result.stdout
 
@@ -71,7 +73,7 @@ class Cli:
         return json.loads(self.text(*arguments, "--json", **options))
 
     def refusal(self, *arguments, status=2, **options):
-        result = self.run("audit", *arguments, **options)
+        result = self.run(self.command, *arguments, **options)
         assert (result.returncode, result.stdout) == (status, ""), result.stderr
         return result.stderr
 

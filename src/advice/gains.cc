@@ -84,6 +84,8 @@ class Measurer {
         helpful.push_back(&remedy);
         audit_.replay->together = finding->gain;
         audit_.replay->fixes.push_back(finding->id);
+      } else {
+        finding->gain->settings.clear();
       }
     }
     if (helpful.size() > 1) {

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "advice/case.h"
 #include "base/escape.h"
 #include "base/text.h"
+#include "model/host_list.h"
 
 namespace unidle {
 namespace {
@@ -22,7 +24,7 @@ constexpr std::size_t kMostNamed = 50;
 Remedy Reclaim(bool interactive) {
   const char* who = interactive ? "interactive jobs" : "other jobs that would do no more work";
   return {fmt::format("reclaim {} after an idle hour", who),
-          {fmt::format("# reclaim: scancel {} once all their GPUs have been idle for an hour",
+          {fmt::format("# reclaim: scancel {} whose GPUs have all idled for an hour",
                        interactive ? "interactive jobs" : "jobs")},
           [interactive](Scenario& scenario) {
             if (!std::exchange(scenario.reclaim_idle, kIdleAllowed)) {
@@ -41,14 +43,20 @@ Remedy Save(const Finding& finding, std::size_t runs, std::string change, float 
           }};
 }
 
+// slurm.conf has no way to quote, so a name that could be read as anything else is not written.
+std::string ForConf(const std::string& name, const char* placeholder) {
+  const auto is_plain = [](char c) { return IsLetter(c) || IsDigit(c) || std::string_view("-_.").contains(c); };
+  return std::ranges::all_of(name, is_plain) ? name : placeholder;
+}
+
 std::string GpuNodes(const History& history) {
-  std::set<std::string> names;
+  std::vector<std::string> names;
   for (const Node& node : history.nodes) {
     if (node.listed && node.gpus > 0) {
-      names.insert(history.Text(node.name));
+      names.push_back(ForConf(history.Text(node.name), "NODE"));
     }
   }
-  return names.size() > kMostNamed ? "GPU_NODES" : ForShell(Join({names.begin(), names.end()}, ","));
+  return names.empty() ? "GPU_NODES" : CompressHostList(names);
 }
 
 Remedy Pool(const Audited& audited) {
@@ -57,7 +65,7 @@ Remedy Pool(const Audited& audited) {
   for (const Group& group : audited.ledger.By(Dimension::kPartition)) {
     if (group.runs > 0 && !group.name.empty() && !group.name.contains(',') && remedy.settings.size() < kMostNamed) {
       remedy.settings.push_back(
-          fmt::format("PartitionName={} Nodes={}  # in slurm.conf", ForShell(group.name), GpuNodes(history)));
+          fmt::format("PartitionName={} Nodes={}  # in slurm.conf", ForConf(group.name, "PARTITION"), GpuNodes(history)));
     }
   }
   return remedy;
@@ -92,6 +100,25 @@ Remedy DropReservations(const History& history) {
       "do without the reservations", {lines.begin(), lines.end()}, [](Scenario& s) { s.keep_reservations = false; }};
 }
 
+// As many as the typical GPU job wants, unless a recorded job with no GPU would then not fit its node.
+Found KeepCpus(const Audited& audited) {
+  const History& history = audited.history;
+  double cpus = MedianCpusPerGpu(history, audited.ledger);
+  for (const Run& run : history.runs) {
+    for (const Placement& part : run.gpus == 0 ? history.PlacementsOf(run) : std::span<const Placement>()) {
+      if (const Node& node = history.nodes[part.node]; node.gpus > 0 && node.cpus) {
+        cpus = std::min(cpus, std::floor((*node.cpus - part.cpus) / ToGpus(node.gpus)));
+      }
+    }
+  }
+  if (cpus < 1) {
+    return std::unexpected("some jobs with no GPU need nearly all of a GPU node's CPUs");
+  }
+  return Remedy{fmt::format("keep {:.0f} CPUs for each free GPU", cpus),
+                {fmt::format("NodeName={} RestrictedCoresPerGPU={:.0f}  # in slurm.conf, from 24.05", GpuNodes(history), cpus)},
+                [cpus](Scenario& s) { s.cpus_kept_per_gpu = cpus; }};
+}
+
 // What an operator can change.
 std::optional<Found> SiteRemedy(const Finding& finding, const Audited& audited, const replay::Workload& workload) {
   const History& history = audited.history;
@@ -104,11 +131,7 @@ std::optional<Found> SiteRemedy(const Finding& finding, const Audited& audited, 
     return Pool(audited);
   }
   if (id == "stranded_gpus") {
-    const double cpus = MedianCpusPerGpu(history, audited.ledger);
-    return Remedy{
-        fmt::format("keep {:.0f} CPUs for each free GPU", cpus),
-        {fmt::format("NodeName={} RestrictedCoresPerGPU={:.0f}  # in slurm.conf, from 24.05", GpuNodes(history), cpus)},
-        [cpus](Scenario& s) { s.cpus_kept_per_gpu = cpus; }};
+    return KeepCpus(audited);
   }
   if (id == "fragmentation" && history.scheduler != Scheduler::kSlurm) {
     return Remedy{"place jobs by unidle's policy", {}, [](Scenario& s) { s.placement = placement::Policy::kUnidle; }};

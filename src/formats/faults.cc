@@ -47,6 +47,9 @@ Result<std::vector<Event>> ReadEvents(const std::string& path) {
     JsonParser parser;
     UNIDLE_TRY(SplitJson(input, {}, [&](const JsonPiece& piece) -> Status {
       const Result<Json> event = parser.Parse(piece.text);
+      if (event && event->is_array() && event->Items().empty()) {
+        return {};  // The list itself, after its events.
+      }
       const auto cause = event ? Add(Trim((*event)["node_id"].Text()), (*event)["event_time"].Text(),
                                      (*event)["event_type"].Text(), events)
                                : event.error().message;

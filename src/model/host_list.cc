@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include <map>
+#include <set>
+
 #include "base/input_limits.h"
 #include "base/text.h"
 
@@ -132,6 +135,33 @@ Result<std::vector<std::string>> ExpandHostList(std::string_view list) {
     Expand(pattern, 0, "", hosts);
   }
   return hosts;
+}
+
+std::string CompressHostList(const std::vector<std::string>& hosts) {
+  constexpr std::size_t kMostDigits = 15;
+  // By the text before the last digits, and how many of those there are.
+  std::map<std::pair<std::string_view, std::size_t>, std::set<std::int64_t>> families;
+  for (const std::string_view host : hosts) {
+    std::size_t stem = host.find_last_not_of("0123456789") + 1;
+    stem = host.size() - stem > kMostDigits ? host.size() : stem;
+    families[{host.substr(0, stem), host.size() - stem}].insert(ParseInteger(host.substr(stem)).value_or(0));
+  }
+  std::vector<std::string> parts;
+  for (const auto& [family, numbers] : families) {
+    const std::size_t width = family.second;
+    const auto written = [&](std::int64_t number) { return width == 0 ? "" : fmt::format("{:0{}}", number, width); };
+    std::vector<std::string> ranges;
+    for (auto at = numbers.begin(); at != numbers.end();) {
+      const std::int64_t first = *at;
+      std::int64_t last = first;
+      for (++at; at != numbers.end() && *at == last + 1; ++at) {
+        ++last;
+      }
+      ranges.push_back(written(first) + (last > first ? "-" + written(last) : ""));
+    }
+    parts.push_back(std::string(family.first) + (numbers.size() > 1 ? "[" + Join(ranges, ",") + "]" : ranges[0]));
+  }
+  return Join(parts, ",");
 }
 
 }  // namespace unidle

@@ -12,5 +12,7 @@ namespace unidle {
 Result<std::vector<std::string>> ExpandHostList(std::string_view list);
 // The same checks, without building the names.
 Result<std::size_t> CountHosts(std::string_view list);
+// The other way. Order is not kept.
+std::string CompressHostList(const std::vector<std::string>& hosts);
 
 }  // namespace unidle

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <numeric>
-#include <tuple>
 
 namespace unidle::placement {
 namespace {
@@ -21,6 +20,7 @@ Machine::Machine(const MachineSpec& spec)
       untouched_(spec.gpus - spec.mig_only),
       free_milli_(spec.gpus * kWhole),
       mig_slices_(spec.mig_slices),
+      cuts_any_card_(spec.mig_only == 0),
       kind_(spec.kind) {
   for (Card& card : std::span(cards_).last(static_cast<std::size_t>(spec.mig_only))) {
     card.mig_only = true;
@@ -34,7 +34,7 @@ std::pair<int, int> Machine::LikeAndUnlike(const Need& need) const {
 
 bool Machine::AcceptsInstance(const Card& card, MigShape shape) const {
   const MigRule& rule = RuleOf(shape);
-  return rule.card_slices == mig_slices_ && (card.slots != 0 || card.free == kWhole) &&
+  return rule.card_slices == mig_slices_ && (card.mig_only || cuts_any_card_) && (card.slots != 0 || card.free == kWhole) &&
          std::ranges::any_of(rule.places, [&](std::uint8_t place) { return (place & card.slots) == 0; });
 }
 
@@ -62,7 +62,7 @@ void Machine::ChooseCards(Seat& seat, int card) const {
   }
   if (seat.cards.size() > count) {
     std::ranges::sort(seat.cards, {},
-                      [&](std::uint16_t i) { return std::tuple(cards_[i].free, !cards_[i].mig_only, i); });
+                      [&](std::uint16_t i) { return std::pair(cards_[i].free, i); });
     seat.cards.resize(count);
   }
   seat.slots = need.mig == MigShape::kNone ? 0 : BestPlace(need.mig, cards_[seat.cards[0]].slots);

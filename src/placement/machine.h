@@ -19,7 +19,7 @@ struct MachineSpec {
   std::uint32_t kind = 0;  // Nodes of one kind admit the same needs: they agree in model, partitions and labels.
   std::uint32_t rack = 0;
   int mig_slices = 0;  // 7 or 4 where an empty card can be cut into MIG instances.
-  int mig_only = 0;    // This many cards are in MIG mode, and take nothing else.
+  int mig_only = 0;    // If this many cards are already in MIG mode, they take nothing else, and no other is cut.
   // A need without a GPU must leave this much for each free card.
   std::int64_t millicpus_kept_per_gpu = 0;
 
@@ -90,6 +90,7 @@ class Machine {
   int residents_ = 0;
   int sole_residents_ = 0;
   int mig_slices_ = 0;
+  bool cuts_any_card_ = true;
   std::uint32_t kind_ = 0;
   std::array<std::int32_t, 10> residents_by_size_{};  // Shares, 1 to 8 cards, and more.
 };

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <list>
 #include <set>
+
+#include "scheduling/decide.h"
 
 namespace unidle::demo {
 namespace {
@@ -32,110 +32,98 @@ std::vector<Fault> MakeFaults(const Cluster& cluster, Dice& dice) {
   return faults;
 }
 
-class Scheduler {
+scheduling::State EmptyState(const Cluster& cluster) {
+  std::vector<placement::MachineSpec> specs;
+  specs.reserve(cluster.machines.size());
+  for (const Machine& machine : cluster.machines) {
+    specs.push_back({.millicpus = kCpusPerNode * 1000, .gpus = machine.gpus, .kind = machine.research ? 1U : 0U});
+  }
+  placement::Fleet fleet(std::move(specs));
+  for (std::uint32_t kind = 0; kind < fleet.kinds().size(); ++kind) {
+    fleet.Reach({kind});
+  }
+  return {std::move(fleet), {.order = scheduling::Order::kBackfill, .placement = placement::Policy::kSpread}};
+}
+
+// Runs the jobs under the real scheduler. Unlike a replay, it ends a job for good when its node fails.
+class Player {
  public:
-  explicit Scheduler(Cluster& cluster) : cluster_(cluster), free_cpus_(cluster.machines.size(), kCpusPerNode) {
-    for (const Machine& machine : cluster.machines) {
-      std::set<int>& free = free_gpus_.emplace_back();
-      for (int index = 0; index < machine.gpus; ++index) {
-        free.insert(index);
-      }
-    }
-    for (const Job& job : cluster.jobs) {
-      moments_.insert(job.submit);
+  explicit Player(Cluster& cluster) : cluster_(cluster), state_(EmptyState(cluster)) {
+    for (scheduling::JobId id = 0; id < cluster.jobs.size(); ++id) {
+      events_.emplace(cluster.jobs[id].submit, Event::kSubmit, id);
     }
     for (const Fault& fault : cluster.faults) {
-      moments_.insert({fault.span.from, fault.span.to});
+      events_.emplace(fault.span.from, Event::kFault, fault.node);
+      events_.emplace(fault.span.to, Event::kRepair, fault.node);
     }
   }
 
   void Run() {
-    auto next = cluster_.jobs.begin();
-    for (auto moment = moments_.begin(); moment != moments_.end() && *moment < cluster_.period.to; ++moment) {
-      now_ = *moment;
-      running_.remove_if([&](Job* job) { return Finish(*job); });
-      for (; next != cluster_.jobs.end() && next->submit <= now_; ++next) {
-        queue_.push_back(&*next);
-      }
-      // A job that has waited long stops those behind it, so that large jobs do not starve.
-      std::array<bool, 2> blocked{};
-      queue_.remove_if([&](Job* job) {
-        bool& stop = blocked[job->research ? 1 : 0];
-        if (!stop && Start(*job)) {
-          return true;
+    while (!events_.empty() && std::get<Time>(*events_.begin()) < cluster_.period.to) {
+      const auto [now, event, subject] = events_.extract(events_.begin()).value();
+      Handle(event, subject, now);
+      if (events_.empty() || std::get<Time>(*events_.begin()) > now) {
+        for (const scheduling::JobId id : Decide(state_, now).starts) {
+          Start(id, now);
         }
-        stop |= now_ - job->submit > hours{20};
-        return false;
-      });
+      }
     }
   }
 
  private:
-  [[nodiscard]] bool IsDown(int node) const {
-    return std::ranges::any_of(cluster_.faults,
-                               [&](const Fault& fault) { return fault.node == node && fault.span.Contains(now_); });
+  enum class Event : std::uint8_t { kEnd, kRepair, kFault, kSubmit };
+
+  void Handle(Event event, std::uint32_t subject, Time now) {
+    if (event == Event::kSubmit) {
+      Submit(subject, now);
+    } else if (event != Event::kEnd) {
+      state_.SetOpen(subject, event == Event::kRepair);
+    } else if (!cluster_.jobs[subject].end) {
+      const Job& job = cluster_.jobs[subject];
+      const bool cancelled = job.habit == Habit::kHangs || job.habit == Habit::kNotebook;
+      const char* state = job.habit == Habit::kCrashes ? "FAILED" : "COMPLETED";
+      End(subject, cancelled ? "CANCELLED by " + std::to_string(5000 + job.user) : state, now);
+    }
+    while (event == Event::kFault && !state_.ResidentsOf(subject).empty()) {
+      End(state_.ResidentsOf(subject)[0].job, "NODE_FAIL", now);
+    }
   }
 
-  bool Finish(Job& job) {
-    const bool lost = std::ranges::any_of(job.hosts, [&](int node) { return IsDown(node); });
-    if (!lost && *job.start + job.length > now_) {
-      return false;
-    }
-    job.end = now_;
-    job.state = job.habit == Habit::kCrashes ? "FAILED" : "COMPLETED";
-    if (job.habit == Habit::kHangs || job.habit == Habit::kNotebook) {
-      job.state = "CANCELLED by " + std::to_string(5000 + job.user);
-    }
-    if (lost) {
-      job.state = "NODE_FAIL";
-    }
-    for (const int node : job.hosts) {
-      free_cpus_[static_cast<std::size_t>(node)] += job.cpus;
-    }
-    for (const auto& [node, index] : job.cards) {
-      free_gpus_[static_cast<std::size_t>(node)].insert(index);
-    }
-    return true;
+  void Submit(scheduling::JobId id, Time now) {
+    const Job& job = cluster_.jobs[id];
+    const bool divided = state_.fleet().kinds().size() > 1;
+    const placement::Need need{.millicpus = job.cpus * 1000,
+                               .gpus = job.gpus,
+                               .milli = job.gpus > 0 ? placement::kWhole : 0,
+                               .reach = divided ? (job.research ? 2U : 1U) : placement::kEverywhere};
+    const placement::Gang gang{std::vector(static_cast<std::size_t>(job.nodes), need), true};
+    state_.Submit(id, state_.Describe({.gang = state_.Describe(gang), .limit = job.limit}), now);
   }
 
-  bool Start(Job& job) {
-    std::vector<std::size_t> fits;
-    for (std::size_t node = 0; node < free_cpus_.size(); ++node) {
-      const bool has_room = free_cpus_[node] >= job.cpus && std::ssize(free_gpus_[node]) >= job.gpus;
-      if (has_room && cluster_.machines[node].research == job.research && !IsDown(static_cast<int>(node))) {
-        fits.push_back(node);
+  void Start(scheduling::JobId id, Time now) {
+    Job& job = cluster_.jobs[id];
+    for (const placement::Seat& seat : state_.job(id).seats) {
+      job.hosts.push_back(static_cast<int>(seat.node));
+      for (const int card : seat.cards) {
+        job.cards.emplace_back(seat.node, card);
       }
     }
-    if (std::ssize(fits) < job.nodes) {
-      return false;
-    }
-    // Half of the jobs go to the emptiest node, and the others to the first that fits.
-    if (job.id % 2 == 0) {
-      std::ranges::stable_sort(fits, std::greater(), [&](std::size_t node) { return free_cpus_[node]; });
-    }
-    fits.resize(static_cast<std::size_t>(job.nodes));
-    std::ranges::sort(fits);
-    for (const std::size_t node : fits) {
-      job.hosts.push_back(static_cast<int>(node));
-      free_cpus_[node] -= job.cpus;
-      for (int i = 0; i < job.gpus; ++i) {
-        job.cards.emplace_back(node, free_gpus_[node].extract(free_gpus_[node].begin()).value());
-      }
-    }
-    job.start = now_;
+    std::ranges::sort(job.hosts);
+    std::ranges::sort(job.cards);
+    job.start = now;
     job.state = "RUNNING";
-    running_.push_back(&job);
-    moments_.insert(now_ + job.length);
-    return true;
+    events_.emplace(now + job.length, Event::kEnd, id);
+  }
+
+  void End(scheduling::JobId id, std::string state, Time now) {
+    cluster_.jobs[id].end = now;
+    cluster_.jobs[id].state = std::move(state);
+    state_.Finish(id, now);
   }
 
   Cluster& cluster_;
-  std::vector<int> free_cpus_;
-  std::vector<std::set<int>> free_gpus_;
-  std::set<Time> moments_;
-  std::list<Job*> queue_;
-  std::list<Job*> running_;
-  Time now_;
+  scheduling::State state_;
+  std::multiset<std::tuple<Time, Event, std::uint32_t>> events_;
 };
 
 }  // namespace
@@ -152,7 +140,7 @@ Cluster MakeCluster(int gpus, int days, std::uint64_t seed) {
   cluster.faults = MakeFaults(cluster, dice);
   // Work begins three days early, so that the period opens on a cluster that is already in use.
   cluster.jobs = MakeJobs({start - std::chrono::days{3}, cluster.period.to}, gpus - research_gpus, research_gpus, dice);
-  Scheduler(cluster).Run();
+  Player(cluster).Run();
   std::erase_if(cluster.jobs, [&](const Job& job) { return job.end && *job.end <= start; });
   return cluster;
 }

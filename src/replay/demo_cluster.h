@@ -29,7 +29,7 @@ struct Cluster {
   std::vector<Fault> faults;
 };
 
-// Makes up a cluster and runs its jobs under a scheduler with common flaws: it spreads jobs over nodes, lets CPU jobs
+// Makes up a cluster and runs its jobs under backfill with common flaws: it spreads jobs over nodes, lets CPU jobs
 // fill GPU nodes, and keeps two partitions apart. One node is faulty.
 Cluster MakeCluster(int gpus, int days, std::uint64_t seed);
 

@@ -14,7 +14,7 @@ struct Profile {
   Habit habit;
   const char* name;
   double share;  // Of the GPU-hours asked for.
-  int gpus;      // A CPU-only job counts as the node's worth that it may strand.
+  int gpus;      // A CPU-only job counts as those that it may strand.
   double mean_hours;
   int limit_hours;
   int first_user;
@@ -35,7 +35,7 @@ constexpr auto kProfiles = std::to_array<Profile>({
     {Habit::kSmallModel, "train-tabular", 0.05, 1, 4, 24, 22, 2},
     {Habit::kHangs, "train-moe", 0.05, 4, 8, 12, 5, 1},
     {Habit::kCrashes, "train-agent", 0.07, 2, 5, 24, 8, 3},
-    {Habit::kCpuOnly, "preprocess", 0.10, 8, 4, 12, 24, 2},
+    {Habit::kCpuOnly, "preprocess", 0.10, 4, 4, 12, 24, 2},
 });
 
 constexpr Duration kColdStart = minutes{18};
@@ -76,7 +76,7 @@ void AddJobs(const Profile& profile, Span period, int gpus, bool research, Dice&
             .limit = hours{profile.limit_hours}};
     job.user = profile.first_user + static_cast<int>(profile.users * std::pow(dice.Between(0, 1), 2));
     job.gpus = profile.habit == Habit::kCpuOnly ? 0 : size / job.nodes;
-    job.cpus = profile.habit == Habit::kCpuOnly ? 56 : 6 * job.gpus;
+    job.cpus = profile.habit == Habit::kCpuOnly ? 32 : 6 * job.gpus;
     job.length = length(profile.mean_hours * dice.Between(0.5, 1.5));
     jobs.push_back(std::move(job));
   }

@@ -34,7 +34,7 @@ Result<std::vector<Node>> RecordedNodes(const History& recorded, Names& names, N
     return InputError("a replay takes at most a million GPUs");
   }
   for (GpuUnits left = recorded.pooled_gpus; left > 0; left -= kUsualNode) {
-    notes.Warn("node_size_assumed", "a count of GPUs is replayed as nodes of 8; give --nodes for others");
+    notes.Warn("node_size_assumed", "with no node list, nodes are taken to have 8 GPUs; give --nodes for others");
     nodes.push_back({.name = names.Intern(fmt::format("(node {})", nodes.size() + 1))});
     nodes.back().AddCards(Name::kNone, std::min(left, kUsualNode));
   }

@@ -4,8 +4,7 @@
 #include <map>
 
 #include "base/text.h"
-#include "ledger/demand.h"
-#include "model/host_list.h"
+#include "replay/habits.h"
 
 namespace unidle::replay {
 namespace {
@@ -27,80 +26,6 @@ void NameFamilies(Workload& workload) {
     }
     task.family = entry->second;
   }
-}
-
-// Of the jobs that could have gone either to an empty node or to a like one in use, did most open the empty one?
-placement::Policy RecordedPlacement(const Workload& workload) {
-  const History& history = *workload.history;
-  std::vector<std::tuple<Time, GpuUnits, std::uint32_t>> changes;
-  for (const Task& task : workload.tasks) {
-    const Run& run = workload.RunOf(task);
-    for (const Placement& part : history.PlacementsOf(run)) {
-      if (part.gpus > 0 && task.length > Duration{}) {
-        changes.emplace_back(run.held().from, part.gpus, part.node);
-        changes.emplace_back(run.held().to, -part.gpus, part.node);
-      }
-    }
-  }
-  std::ranges::sort(changes);
-  const NodeGroups groups(history);
-  struct Free {
-    std::int64_t empty = 0;
-    std::map<GpuUnits, std::int64_t> partly;
-  };
-  std::vector<Free> free(groups.example.size());
-  std::vector<GpuUnits> used(history.nodes.size());
-  const auto count = [&](std::uint32_t node, int sign) {
-    Free& group = free[groups.of_node[node]];
-    const GpuUnits left = history.nodes[node].gpus - used[node];
-    if (used[node] == 0) {
-      group.empty += sign;
-    } else if ((group.partly[left] += sign) == 0) {
-      group.partly.erase(left);
-    }
-  };
-  for (std::uint32_t node = 0; node < history.nodes.size(); ++node) {
-    count(node, 1);
-  }
-  std::int64_t opened_less_joined = 0;
-  for (const auto& [time, gpus, node] : changes) {
-    const Free& group = free[groups.of_node[node]];
-    if (gpus > 0 && group.empty > 0 && group.partly.lower_bound(gpus) != group.partly.end()) {
-      opened_less_joined += used[node] == 0 ? 1 : -1;
-    }
-    count(node, -1);
-    used[node] += gpus;
-    count(node, 1);
-  }
-  return opened_less_joined > 0 ? placement::Policy::kSpread : placement::Policy::kTightest;
-}
-
-// Exports do not say when a reservation was made, but it was after any other job began whose limit reached into it.
-std::vector<Time> Announcements(const Workload& workload) {
-  const History& history = *workload.history;
-  std::vector<Time> announced(history.reservations.size(), kDistantPast);
-  std::vector<std::vector<std::size_t>> on_node(announced.empty() ? 0 : history.nodes.size());
-  for (std::size_t i = 0; i < announced.size(); ++i) {
-    for (const std::string& host :
-         ExpandHostList(history.Text(history.reservations[i].nodes)).value_or(std::vector<std::string>())) {
-      if (const auto node = history.FindNode(history.names->Find(host))) {
-        on_node[*node].push_back(i);
-      }
-    }
-  }
-  for (const Task& task : announced.empty() ? std::span<const Task>() : workload.tasks) {
-    const Run& run = workload.RunOf(task);
-    for (const Placement& part : history.PlacementsOf(run)) {
-      for (const std::size_t i : on_node[part.node]) {
-        const Reservation& reservation = history.reservations[i];
-        if (run.reservation != reservation.name && *run.start < reservation.span.from &&
-            *run.start + run.limit.value_or(task.length) > reservation.span.from) {
-          announced[i] = std::max(announced[i], *run.start + Duration{1});
-        }
-      }
-    }
-  }
-  return announced;
 }
 
 }  // namespace

@@ -163,8 +163,9 @@ class Printer {
       }
       lines_.push_back(Fit(line));
       // Half a command is worse than none.
-      const bool fits = CountCharacters(finding.fix[0]) + 3 <= kColumns;
-      lines_.push_back(Paint("36", Fit("   " + (fits ? finding.fix[0] : finding.advice))));
+      const bool has_settings = finding.gain && !finding.gain->settings.empty();
+      const std::string& command = has_settings ? finding.gain->settings[0] : finding.fix[0];
+      lines_.push_back(Paint("36", Fit("   " + (CountCharacters(command) + 3 <= kColumns ? command : finding.advice))));
     }
     if (replayed) {
       lines_.push_back(Fit("All fixes, replayed: " + wording::GainSize(audit_, *audit_.replay->together)));

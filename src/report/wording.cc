@@ -191,7 +191,11 @@ std::string Replayed(const Audit& audit, const Finding& finding) {
   if (!finding.gain) {
     return finding.why_no_gain.empty() ? "" : "Not replayed: " + finding.why_no_gain + ".";
   }
-  return fmt::format("Replayed ({}), this gives back {}.", finding.gain->change, GainSize(audit, *finding.gain));
+  const Gain& gain = *finding.gain;
+  return fmt::format("Replay: to {} gives back {}.", gain.change, GainSize(audit, gain)) +
+         (gain.freed_gpu_hours >= 0.005 && gain.unblocked_gpu_hours >= 0.005
+              ? fmt::format(" Of those GPU-hours, {} are no longer held, and {} no longer stand free while jobs wait.",
+                            FormatAmount(gain.freed_gpu_hours), FormatAmount(gain.unblocked_gpu_hours)) : "");
 }
 
 std::string Owners(const Finding& finding, std::size_t most) {

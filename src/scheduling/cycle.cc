@@ -22,8 +22,7 @@ Cycle::Turn Cycle::TurnOf(const State::LineKey& key, Line& line) {
   const Request& request = state_.RequestOf(job);
   double standing = EpochSeconds(since);
   if (state_.config().order == Order::kUnidle && !IsOverdue(job)) {
-    const auto size = static_cast<double>(std::max<std::int64_t>(state_.MilliOf(job), placement::kWhole / 8));
-    standing = -state_.StakeOf(job, state_.OutlookOf(line), now_) / size;
+    standing = -state_.StakeOf(job, state_.OutlookOf(line), now_) / state_.gangs_[request.gang].footprint;
   }
   const Queues& queues = state_.queues();
   return {{!queues.IsUnderQuota(request.queue), -request.priority, IsOverdue(job) ? 0 : queues.RankOf(request.queue),

@@ -26,7 +26,6 @@ class Plan {
 
   // Why the job may not start on the node now, if it may not. `likely` is how long it will probably run.
   [[nodiscard]] std::optional<Refusal> Objection(JobId job, Duration likely, std::uint32_t node) const;
-  [[nodiscard]] bool is_pending() const { return !pending_.empty(); }
 
  private:
   struct Kept : Hold {

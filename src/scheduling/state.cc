@@ -11,6 +11,7 @@ namespace {
 constexpr Duration kAgeing = std::chrono::hours{6};
 // A job runs at least this many times its checkpoint cost, so that stopping it wastes a bounded share of its time.
 constexpr int kRunsPerCheckpoint = 2;
+constexpr double kLeastFootprint = placement::kWhole / 8.0;
 constexpr std::uint64_t kRecordsPerOutlook = 64;
 
 }  // namespace
@@ -25,12 +26,23 @@ State::State(placement::Fleet fleet, Config config)
   for (const Cap& cap : config_.caps) {
     cap_left_.push_back(cap.amount);
   }
+  double milli = 0;
+  double millicpus = 1;
+  for (const auto& [empty, count] : fleet_.builds()) {
+    milli += static_cast<double>(count) * empty.free_milli();
+    millicpus += empty.free_milli() > 0 ? static_cast<double>(count) * static_cast<double>(empty.millicpus()) : 0;
+  }
+  milli_per_millicpu_ = milli / millicpus;
 }
 
 GangId State::Describe(const placement::Gang& gang) {
   const auto [entry, is_new] = gang_ids_.try_emplace(gang, gangs_.size());
   if (is_new) {
-    gangs_.push_back({gang, gang.gpu_milli()});
+    double footprint = 0;
+    for (const placement::Need& need : gang.members) {
+      footprint += std::max(static_cast<double>(need.gpu_milli()), static_cast<double>(need.millicpus) * milli_per_millicpu_);
+    }
+    gangs_.push_back({gang, gang.gpu_milli(), std::max(footprint, kLeastFootprint)});
   }
   return entry->second;
 }
@@ -45,7 +57,7 @@ RequestId State::Describe(const Request& request) {
 
 std::optional<Refusal> State::WhyNever(RequestId request) const {
   const Request& asked = requests_[request];
-  const auto& [gang, milli] = gangs_[asked.gang];
+  const auto& [gang, milli, footprint] = gangs_[asked.gang];
   if (!CouldEverFit(fleet_, gang)) {
     return Refusal{.shortage = placement::Shortage::kNoSuchNodes};
   }

@@ -105,6 +105,7 @@ class State {
   struct KnownGang {
     placement::Gang gang;
     std::int64_t milli = 0;
+    double footprint = 0;  // The GPU that it takes, or that its CPUs would have fed if that is more.
   };
   using LineKey = std::pair<RequestId, int>;
   using Rankings = std::map<placement::Need, placement::Ranking>;
@@ -151,6 +152,7 @@ class State {
   std::priority_queue<std::pair<Time, JobId>, std::vector<std::pair<Time, JobId>>, std::greater<>> checks_;
   std::set<int> priorities_;  // Of every job so far.
   bool any_preemptible_ = false;
+  double milli_per_millicpu_ = 0;  // On the nodes with GPUs.
   double submitted_jobs_ = 0;
   double submitted_milli_ = 0;
 

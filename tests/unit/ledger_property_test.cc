@@ -170,7 +170,8 @@ Audit AuditOf(const std::vector<Export>& files, const StatedCapacity& capacity =
     Input input = Input::FromBytes(text, "export").value();
     RC_ASSERT(ReadInput(input, records).has_value());
   }
-  return RunAudit(std::move(records), {.from = TimeOf(kEpoch), .to = TimeOf(kEpoch + kSeconds), .capacity = capacity})
+  Progress progress;
+  return RunAudit(std::move(records), {.from = TimeOf(kEpoch), .to = TimeOf(kEpoch + kSeconds), .capacity = capacity, .replay = false}, progress)
       .value();
 }
 

@@ -12,6 +12,12 @@
 namespace unidle {
 namespace {
 
+TEST(HostList, IsCompressedAndReadBack) {
+  const std::vector<std::string> hosts{"gpu008", "gpu009", "gpu010", "gpu012", "login", "n1", "n10"};
+  EXPECT_EQ(CompressHostList(hosts), "gpu[008-010,012],login,n1,n10");
+  EXPECT_EQ(ExpandHostList(CompressHostList(hosts)).value(), hosts);
+}
+
 TEST(HostList, ExpandsNestedCommasAndKeepsPadding) {
   EXPECT_EQ(ExpandHostList("n[008-010,7],m2,r[1-2]x[1-2]").value(),
             (std::vector<std::string>{"n008", "n009", "n010", "n7", "m2", "r1x1", "r1x2", "r2x1", "r2x2"}));

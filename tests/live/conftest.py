@@ -1,0 +1,51 @@
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+from servers import TOOLS, running, wait_for
+
+from support import UNIDLE, unavailable
+
+
+@pytest.fixture(scope="module")
+def slurm():
+    """Runs a command line inside a private Slurm cluster of two nodes."""
+    if os.geteuid() != 0 or not (TOOLS / "servers/usr/bin/sacct").exists():
+        unavailable("Slurm needs root, and the packages that scripts/test unpacks")
+    isolate = ["unshare", "--mount", "--net", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    if subprocess.run([*isolate, "true"], check=False).returncode != 0:
+        unavailable("this machine does not allow private namespaces")
+    # The path holds Unix sockets, so it must be short, and other users must be able to reach them.
+    with tempfile.TemporaryDirectory(dir="/tmp") as name:
+        state = Path(name)
+        state.chmod(0o755)
+        shutil.copy(UNIDLE, state / "unidle")
+        with running(
+            state, *isolate, Path(__file__).with_name("slurm_cluster.sh"), TOOLS / "servers", state
+        ) as cluster:
+            wait_for(lambda: (state / "ready").exists() or cluster.poll() is not None, "Slurm's start")
+            assert cluster.poll() is None, (state / "unshare.log").read_text()[-3000:]
+
+            def run(line):
+                enter = [
+                    "nsenter",
+                    "--target",
+                    str(cluster.pid),
+                    "--mount",
+                    "--net",
+                    "--uts",
+                    "bash",
+                    "-ec",
+                    f"cd {state}; {line}",
+                ]
+                environment = {"PATH": f"{state}:/usr/bin:/usr/sbin:/bin", "SLURM_CONF": str(state / "slurm.conf")}
+                result = subprocess.run(
+                    enter, env=environment, capture_output=True, text=True, timeout=300, check=False
+                )
+                assert result.returncode == 0, result.stderr
+                return result.stdout
+
+            yield run
