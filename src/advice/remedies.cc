@@ -64,8 +64,8 @@ Remedy Pool(const Audited& audited) {
   Remedy remedy{"let every GPU job use every node of its model", {}, [](Scenario& s) { s.shared_pool = true; }};
   for (const Group& group : audited.ledger.By(Dimension::kPartition)) {
     if (group.runs > 0 && !group.name.empty() && !group.name.contains(',') && remedy.settings.size() < kMostNamed) {
-      remedy.settings.push_back(
-          fmt::format("PartitionName={} Nodes={}  # in slurm.conf", ForConf(group.name, "PARTITION"), GpuNodes(history)));
+      remedy.settings.push_back(fmt::format("PartitionName={} Nodes={}  # in slurm.conf",
+                                            ForConf(group.name, "PARTITION"), GpuNodes(history)));
     }
   }
   return remedy;
@@ -114,9 +114,11 @@ Found KeepCpus(const Audited& audited) {
   if (cpus < 1) {
     return std::unexpected("some jobs with no GPU need nearly all of a GPU node's CPUs");
   }
-  return Remedy{fmt::format("keep {:.0f} CPUs for each free GPU", cpus),
-                {fmt::format("NodeName={} RestrictedCoresPerGPU={:.0f}  # in slurm.conf, from 24.05", GpuNodes(history), cpus)},
-                [cpus](Scenario& s) { s.cpus_kept_per_gpu = cpus; }};
+  return Remedy{
+      fmt::format("keep {:.0f} CPUs for each free GPU", cpus),
+      {fmt::format("NodeName={} RestrictedCoresPerGPU={:.0f}  # in slurm.conf, from 24.05", GpuNodes(history), cpus),
+"# each GPU needs Cores= in gres.conf first, and with hyperthreads this counts cores"},
+      [cpus](Scenario& s) { s.cpus_kept_per_gpu = cpus; }};
 }
 
 // What an operator can change.

@@ -15,7 +15,7 @@ using replay::Scenario;
 using replay::Verdict;
 
 // Each replay holds a history of its own, so large ones are not run side by side.
-constexpr std::size_t kTasksInFlight = 1'500'000;
+constexpr std::size_t kTasksInFlight = 2'400'000;
 
 Result<History> HistoryOf(Records& records, const SimulationOptions& options) {
   Assembled assembled = UNIDLE_TRY(Assemble(records, options.capacity));

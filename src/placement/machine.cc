@@ -34,7 +34,8 @@ std::pair<int, int> Machine::LikeAndUnlike(const Need& need) const {
 
 bool Machine::AcceptsInstance(const Card& card, MigShape shape) const {
   const MigRule& rule = RuleOf(shape);
-  return rule.card_slices == mig_slices_ && (card.mig_only || cuts_any_card_) && (card.slots != 0 || card.free == kWhole) &&
+  return rule.card_slices == mig_slices_ && (card.mig_only || cuts_any_card_) &&
+         (card.slots != 0 || card.free == kWhole) &&
          std::ranges::any_of(rule.places, [&](std::uint8_t place) { return (place & card.slots) == 0; });
 }
 
@@ -61,8 +62,7 @@ void Machine::ChooseCards(Seat& seat, int card) const {
     }
   }
   if (seat.cards.size() > count) {
-    std::ranges::sort(seat.cards, {},
-                      [&](std::uint16_t i) { return std::pair(cards_[i].free, i); });
+    std::ranges::sort(seat.cards, {}, [&](std::uint16_t i) { return std::pair(cards_[i].free, i); });
     seat.cards.resize(count);
   }
   seat.slots = need.mig == MigShape::kNone ? 0 : BestPlace(need.mig, cards_[seat.cards[0]].slots);

@@ -32,7 +32,8 @@ class Witness {
   void Apply(const Placement& part, int sign) {
     const Resources amount = ToResources(part.gpus, part.cpus, part.memory_mib);
     Resources& free = free_[part.node];
-    free = {free.gpus + sign * amount.gpus, free.millicpus + sign * amount.millicpus, free.memory_mib + sign * amount.memory_mib};
+    free = {free.gpus + sign * amount.gpus, free.millicpus + sign * amount.millicpus,
+            free.memory_mib + sign * amount.memory_mib};
   }
 
   // 1 if the part went to the emptiest of the like nodes that it fitted, -1 if to the fullest, 0 if neither or both.
@@ -42,8 +43,9 @@ class Witness {
     bool fullest = true;
     for (std::uint32_t node = 0; node < free_.size(); ++node) {
       const Resources& free = free_[node];
-      if (groups_.of_node[node] == groups_.of_node[part.node] && free.gpus >= need.gpus && free.millicpus >= need.millicpus &&
-          free.memory_mib >= need.memory_mib && history_.nodes[node].lifetime.Contains(now) &&
+      if (groups_.of_node[node] == groups_.of_node[part.node] && free.gpus >= need.gpus &&
+          free.millicpus >= need.millicpus && free.memory_mib >= need.memory_mib &&
+          history_.nodes[node].lifetime.Contains(now) &&
           std::ranges::none_of(down_[node], [&](Span span) { return span.Contains(now); })) {
         emptiest &= free.gpus <= free_[part.node].gpus;
         fullest &= free.gpus >= free_[part.node].gpus;
@@ -71,7 +73,8 @@ placement::Policy RecordedPlacement(const Workload& workload) {
       changes.push_back({run.held().to, 1, run.first_placement + i});
     }
   }
-  std::ranges::sort(changes, {}, [](const Change& change) { return std::tuple(change.time, -change.sign, change.placement); });
+  std::ranges::sort(changes, {},
+                    [](const Change& change) { return std::tuple(change.time, -change.sign, change.placement); });
   Witness witness(history);
   const std::size_t stride = changes.size() / 2 / kMostSampledStarts + 1;
   std::size_t starts = 0;

@@ -12,6 +12,10 @@ namespace {
 using scheduling::JobId;
 using What = Disruption::What;
 
+// As a real scheduler does, ours looks at a long queue less often: it takes this long for each distinct request in it.
+constexpr Duration kTimePerLine{20};
+constexpr std::int64_t kFreeLines = 50;
+
 // The event loop: it tells the scheduler what happens, and the jobs what the scheduler decides.
 class Loop {
  public:
@@ -53,7 +57,10 @@ class Loop {
       for (; next_task_ < workload_.tasks.size() && workload_.tasks[next_task_].arrival <= now_; ++next_task_) {
         Arrive(next_task_);
       }
-      Carry(Decide(state_, now_));
+      review_ = next_cycle_;
+      if (now_ >= next_cycle_) {
+        Carry(Decide(state_, now_));
+      }
     }
     for (const JobId job : runner_.Unfinished()) {
       replayed_.unrun.push_back({job, "the nodes that it needs were gone for good"});
@@ -181,7 +188,9 @@ class Loop {
   }
 
   void Carry(const scheduling::Decisions& decisions) {
-    review_ = decisions.review;
+    const auto lines = std::ssize(decisions.refusals);
+    next_cycle_ = lines > kFreeLines ? now_ + lines * kTimePerLine : now_;
+    review_ = std::max(decisions.review, next_cycle_);
     for (const scheduling::Stop& stop : decisions.stops) {
       ++replayed_.incidents.stops[static_cast<std::size_t>(stop.cause)];
       runner_.Stop(stop.job, state_.RequestOf(stop.job).checkpoint_cost ? Runner::Cut::kSaved : Runner::Cut::kLost,
@@ -214,6 +223,7 @@ class Loop {
   JobId next_task_ = 0;
   Time now_;
   Time review_ = kDistantFuture;
+  Time next_cycle_ = kDistantPast;
   std::int64_t waiting_gpu_jobs_ = 0;
   Duration waited_{};
 };

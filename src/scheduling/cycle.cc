@@ -71,10 +71,18 @@ placement::Admit Cycle::AdmitFor(JobId job, Duration likely) const {
 
 std::optional<Refusal> Cycle::TryFreeRoom(JobId job, Duration likely) {
   const placement::Gang& gang = state_.GangOf(job);
-  const GangId gang_id = state_.RequestOf(job).gang;
+  const Request& request = state_.RequestOf(job);
   Refusal refusal{job};
-  if (state_.fleet().FreeMilli(gang.reach()) < state_.MilliOf(job) || std::ranges::count(roomless_, gang_id) > 0) {
+  if (state_.fleet().FreeMilli(gang.reach()) < state_.MilliOf(job)) {
     return refusal;
+  }
+  if (const auto found = failures_.find(request.gang); found != failures_.end()) {
+    const auto& [known, other, other_likely] = found->second;
+    const bool no_easier = request.reservation == other->reservation && request.checkpoint_cost == other->checkpoint_cost &&
+                           likely >= other_likely && (request.limit == other->limit || (other->limit && request.limit > other->limit));
+    if (known.reason == Reason::kNoRoom || no_easier) {
+      return Refusal{job, known.reason, known.subject};
+    }
   }
   plan_->Settle();
   const placement::Admit admit = [&](std::uint32_t node, const placement::Need&) {
@@ -84,9 +92,7 @@ std::optional<Refusal> Cycle::TryFreeRoom(JobId job, Duration likely) {
   };
   Seats seats;
   if (!state_.placer_.Place(state_.fleet_, gang, admit, seats)) {
-    if (refusal.reason == Reason::kNoRoom) {
-      roomless_.push_back(gang_id);
-    }
+    failures_[request.gang] = {refusal, &request, likely};
     return refusal;
   }
   state_.Begin(job, std::move(seats), now_);
@@ -147,7 +153,7 @@ bool Cycle::Pass() {
   decisions_.refusals.clear();
   cap_waiter_.clear();
   queue_waiter_.clear();
-  roomless_.clear();
+  failures_.clear();
   std::vector<Turn> turns;
   turns.reserve(state_.lines_.size());
   for (auto& [key, line] : state_.lines_) {

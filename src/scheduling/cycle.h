@@ -61,7 +61,13 @@ class Cycle {
   std::optional<Plan> plan_;
   std::map<std::uint32_t, JobId> cap_waiter_;  // Who is first in line for a cap, and for a queue's limit.
   std::map<QueueId, JobId> queue_waiter_;
-  std::vector<GangId> roomless_;
+  // A gang that found no room finds none for a job that would stay longer. Rooms and plans only shrink in a pass.
+  struct Failure {
+    Refusal refusal;
+    const Request* request = nullptr;
+    Duration likely{};
+  };
+  std::unordered_map<GangId, Failure> failures_;
   Time worth_at_ = kDistantFuture;
   std::map<JobId, Seats> former_extras_;
 };

@@ -4,7 +4,25 @@
 
 namespace unidle::scheduling {
 
+namespace {
+
 using placement::Machine;
+
+constexpr int kMostNodesByChoice = 32;
+
+}  // namespace
+
+double Evictor::CostOf(JobId victim) const {
+  return purpose_ == Purpose::kMove ? static_cast<double>(state_.MilliOf(victim) + 1) : state_.job(victim).stake;
+}
+
+bool Evictor::Serves(JobId victim, const placement::Need& need) const {
+  if (!state_.job(victim).stoppable || purpose_ == Purpose::kRight) {
+    return state_.job(victim).stoppable;
+  }
+  return state_.RequestOf(victim).checkpoint_cost &&
+         (purpose_ == Purpose::kOrder || (state_.GangOf(victim).members.size() == 1 && state_.MilliOf(victim) < need.gpu_milli()));
+}
 
 void Evictor::Change(std::uint32_t node, JobId job, void (Machine::*change)(const placement::Seat&)) {
   for (const Resident resident : std::ranges::equal_range(state_.ResidentsOf(node), job, {}, &Resident::job)) {
@@ -19,10 +37,9 @@ double Evictor::Choose(std::uint32_t node, const placement::Need& need, const Ma
   }
   candidates_.clear();
   for (const Resident resident : state_.ResidentsOf(node)) {
-    const Job& job = state_.job(resident.job);
-    if (job.stoppable && (candidates_.empty() || candidates_.back().second != resident.job)) {
+    if (Serves(resident.job, need) && (candidates_.empty() || candidates_.back().second != resident.job)) {
       const std::int64_t useful = std::min(state_.SeatOf(resident).need.gpu_milli(), need.gpu_milli());
-      candidates_.emplace_back(job.stake / static_cast<double>(useful + 1), resident.job);
+      candidates_.emplace_back(CostOf(resident.job) / static_cast<double>(useful + 1), resident.job);
     }
   }
   // Of equal jobs the later one goes, which has less to lose.
@@ -38,27 +55,29 @@ double Evictor::Choose(std::uint32_t node, const placement::Need& need, const Ma
     }
   }
   // The last may have made earlier ones needless.
-  double stakes = state_.job(chosen_.back()).stake;
+  double costs = CostOf(chosen_.back());
   for (std::size_t i = chosen_.size() - 1; i-- > 0;) {
     Change(node, chosen_[i], &Machine::Take);
     if (machine_.Fits(need)) {
       chosen_.erase(chosen_.begin() + static_cast<std::ptrdiff_t>(i));
     } else {
       Change(node, chosen_[i], &Machine::Give);
-      stakes += state_.job(chosen_[i]).stake;
+      costs += CostOf(chosen_[i]);
     }
   }
-  return stakes;
+  return costs;
 }
 
-bool Evictor::MakeRoom(Trial& trial, JobId job, const placement::Admit& admit, const MayStop& may_stop, double budget) {
+bool Evictor::MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement::Admit& admit, const MayStop& may_stop, double budget) {
+  purpose_ = purpose;
   const placement::Gang& gang = state_.GangOf(job);
   const MayStop any = [](JobId, std::span<const JobId>) { return true; };
   for (const placement::Need& need : gang.members) {
     const placement::Need coarse = Coarse(need);
-    placement::Ranking& ranking = state_.by_stake_[coarse];
+    placement::Ranking& ranking = state_.by_loss_[static_cast<std::size_t>(purpose)][coarse];
     ranking.Refresh(state_.fleet(), [&](std::uint32_t node) { return Choose(node, coarse, any); });
     placement::Ranked best;
+    int looks_left = purpose == Purpose::kRight ? INT32_MAX : kMostNodesByChoice;
     ranking.Ascend(state_.fleet().KindsIn(need.reach), [&](placement::Ranked bound) {
       if (bound.cost > budget || bound.cost >= best.cost) {
         return false;
@@ -66,8 +85,9 @@ bool Evictor::MakeRoom(Trial& trial, JobId job, const placement::Admit& admit, c
       const bool used = gang.apart && std::ranges::count(trial.seats(), bound.node, &placement::Seat::node) > 0;
       if (!used && admit(bound.node, need)) {
         best = std::min(best, {Choose(bound.node, need, may_stop), bound.node});
+        --looks_left;
       }
-      return true;
+      return looks_left > 0;
     });
     if (best.cost == placement::kUnfit || best.cost > budget) {
       return false;

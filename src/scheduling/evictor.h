@@ -14,17 +14,28 @@ class Evictor {
   // Whether a job that has had its minimum run may be stopped, beside those `chosen` that are still running.
   using MayStop = std::function<bool(JobId victim, std::span<const JobId> chosen)>;
 
+  // Why jobs are stopped. The last two are a matter of choice, so their search is cut short on a large cluster.
+  enum class Purpose : std::uint8_t {
+    kRight,  // A priority or a share: any job that can be preempted, by least stake.
+    kOrder,  // Only jobs with checkpoints, by least stake.
+    kMove,   // Only one-node jobs with checkpoints that are smaller than the need, by least GPU.
+  };
+
   explicit Evictor(State& state) : state_(state) {}
 
-  // Seats every member of the job in the trial. Fails if that takes jobs whose stakes add up to more than `budget`.
-  bool MakeRoom(Trial& trial, JobId job, const placement::Admit& admit, const MayStop& may_stop, double budget);
+  // Seats every member of the job in the trial. Fails if that takes jobs whose costs add up to more than `budget`.
+  bool MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement::Admit& admit, const MayStop& may_stop,
+                double budget = placement::kUnfit);
 
  private:
-  // Leaves in `chosen_` the jobs to stop for the need to fit the node, and returns their stakes.
+  [[nodiscard]] double CostOf(JobId victim) const;
+  [[nodiscard]] bool Serves(JobId victim, const placement::Need& need) const;
+  // Leaves in `chosen_` the jobs to stop for the need to fit the node, and returns their costs.
   double Choose(std::uint32_t node, const placement::Need& need, const MayStop& may_stop);
   void Change(std::uint32_t node, JobId job, void (placement::Machine::*change)(const placement::Seat&));
 
   State& state_;
+  Purpose purpose_ = Purpose::kRight;
   std::vector<JobId> chosen_;
   std::vector<std::pair<double, JobId>> candidates_;  // Scratch, kept for its memory.
   placement::Machine machine_;

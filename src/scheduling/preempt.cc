@@ -8,6 +8,7 @@ namespace unidle::scheduling {
 namespace {
 
 using Entitlement = Queues::Entitlement;
+using Purpose = Evictor::Purpose;
 
 // A job stops others of its rank only if it has this many times as much at stake, so that they do not take turns.
 constexpr double kMargin = 4;
@@ -71,7 +72,7 @@ bool Cycle::PreemptForPriority(JobId job, const placement::Admit& admit) {
       return other.priority <= highest && state_.queues().KeepsQuota(other.queue, given, request.queue);
     };
     plan_->Settle();
-    if (Trial trial(state_, job, now_); evictor_.MakeRoom(trial, job, admit, may_stop, placement::kUnfit)) {
+    if (Trial trial(state_, job, now_); evictor_.MakeRoom(trial, job, Purpose::kRight, admit, may_stop)) {
       trial.Commit(StopCause::kPriority, decisions_);
       return true;
     }
@@ -95,7 +96,7 @@ bool Cycle::Reclaim(JobId job, Entitlement by, const placement::Admit& admit) {
   };
   plan_->Settle();
   Trial trial(state_, job, now_);
-  if (!evictor_.MakeRoom(trial, job, admit, may_stop, placement::kUnfit)) {
+  if (!evictor_.MakeRoom(trial, job, Purpose::kRight, admit, may_stop)) {
     return false;
   }
   trial.Commit(StopCause::kReclaim, decisions_);
@@ -122,14 +123,11 @@ bool Cycle::Consolidate(JobId job, const placement::Admit& admit) {
     return false;
   }
   const auto may_stop = [&](JobId victim, std::span<const JobId>) {
-    const Request& other = state_.RequestOf(victim);
-    return other.checkpoint_cost && other.priority <= state_.RequestOf(job).priority &&
-           state_.GangOf(victim).members.size() == 1 &&
-           state_.MilliOf(victim) < state_.GangOf(job).members[0].gpu_milli();
+    return state_.RequestOf(victim).priority <= state_.RequestOf(job).priority;
   };
   plan_->Settle();
   Trial trial(state_, job, now_);
-  if (!evictor_.MakeRoom(trial, job, admit, may_stop, placement::kUnfit) || !IsWorthCheckpoints(job, trial)) {
+  if (!evictor_.MakeRoom(trial, job, Purpose::kMove, admit, may_stop) || !IsWorthCheckpoints(job, trial)) {
     return false;
   }
   for (const JobId victim : trial.evicted()) {
@@ -146,13 +144,13 @@ bool Cycle::PreemptForOrder(Line& line, const placement::Admit& admit) {
   const Request& request = state_.RequestOf(job);
   const auto may_stop = [&](JobId victim, std::span<const JobId>) {
     const Request& other = state_.RequestOf(victim);
-    return other.checkpoint_cost && other.priority <= request.priority && other.queue == request.queue &&
+    return other.priority <= request.priority && other.queue == request.queue &&
            !IsOverdue(victim);
   };
   const double budget = state_.StakeOf(job, state_.OutlookOf(line), now_) / kMargin;
   plan_->Settle();
   Trial trial(state_, job, now_);
-  if (!evictor_.MakeRoom(trial, job, admit, may_stop, budget) || !IsWorthCheckpoints(job, trial)) {
+  if (!evictor_.MakeRoom(trial, job, Purpose::kOrder, admit, may_stop, budget) || !IsWorthCheckpoints(job, trial)) {
     return false;
   }
   trial.Commit(StopCause::kOrder, decisions_);

@@ -40,7 +40,8 @@ GangId State::Describe(const placement::Gang& gang) {
   if (is_new) {
     double footprint = 0;
     for (const placement::Need& need : gang.members) {
-      footprint += std::max(static_cast<double>(need.gpu_milli()), static_cast<double>(need.millicpus) * milli_per_millicpu_);
+      footprint +=
+          std::max(static_cast<double>(need.gpu_milli()), static_cast<double>(need.millicpus) * milli_per_millicpu_);
     }
     gangs_.push_back({gang, gang.gpu_milli(), std::max(footprint, kLeastFootprint)});
   }

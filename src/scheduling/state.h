@@ -159,7 +159,7 @@ class State {
   // Nodes by when they will have room, going by limits or by learnt times, and by what stopping jobs there would cost.
   Rankings by_limit_;
   Rankings by_expected_end_;
-  Rankings by_stake_;
+  std::array<Rankings, 3> by_loss_;  // For each Evictor::Purpose.
 };
 
 }  // namespace unidle::scheduling

@@ -171,7 +171,9 @@ Audit AuditOf(const std::vector<Export>& files, const StatedCapacity& capacity =
     RC_ASSERT(ReadInput(input, records).has_value());
   }
   Progress progress;
-  return RunAudit(std::move(records), {.from = TimeOf(kEpoch), .to = TimeOf(kEpoch + kSeconds), .capacity = capacity, .replay = false}, progress)
+  return RunAudit(std::move(records),
+                  {.from = TimeOf(kEpoch), .to = TimeOf(kEpoch + kSeconds), .capacity = capacity, .replay = false},
+                  progress)
       .value();
 }
 

@@ -56,7 +56,8 @@ TEST(Fragmentation, IsThePapersMeasure) {
 TEST(Ceiling, PairsWhatCanBePaired) {
   const auto of = [](const std::vector<int>& shares) {
     std::vector<Need> needs;
-    std::ranges::transform(shares, std::back_inserter(needs), [](int milli) { return Need{.gpus = 1, .milli = milli}; });
+    std::ranges::transform(shares, std::back_inserter(needs),
+                           [](int milli) { return Need{.gpus = 1, .milli = milli}; });
     return Ceiling(needs).value_or(-1);
   };
   EXPECT_NEAR(of({600, 400}), 1, 1e-9);
@@ -67,7 +68,11 @@ TEST(Ceiling, PairsWhatCanBePaired) {
 }
 
 TEST(Placer, KeepsAGangOnOneNodeThenInOneRack) {
-  Fleet fleet({{.gpus = 2, .rack = 0}, {.gpus = 4, .rack = 1}, {.gpus = 2, .rack = 2}, {.gpus = 2, .rack = 2}, {.gpus = 2, .rack = 3}});
+  Fleet fleet({{.gpus = 2, .rack = 0},
+               {.gpus = 4, .rack = 1},
+               {.gpus = 2, .rack = 2},
+               {.gpus = 2, .rack = 2},
+               {.gpus = 2, .rack = 3}});
   Placer placer(Policy::kTightest, Search::kEveryNode);
   const auto nodes = [&] {
     std::vector<Seat> seats;

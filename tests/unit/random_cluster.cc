@@ -20,7 +20,8 @@ std::string FindExcessOnCard(const Fleet& fleet, std::uint32_t node, std::uint16
       continue;
     }
     const bool is_instance = seat.need.mig != MigShape::kNone;
-    if ((slots & seat.slots) != 0 || (is_instance && std::ranges::count(RuleOf(seat.need.mig).places, seat.slots) == 0)) {
+    if ((slots & seat.slots) != 0 ||
+        (is_instance && std::ranges::count(RuleOf(seat.need.mig).places, seat.slots) == 0)) {
       return "MIG slots";
     }
     milli += seat.need.milli;
@@ -70,7 +71,8 @@ std::string FindExcess(const Fleet& fleet, std::span<const Seat> seats) {
       left.millicpus -= seat.need.millicpus;
       left.memory_mib -= seat.need.memory_mib;
       if (std::ssize(std::set(seat.cards.begin(), seat.cards.end())) != seat.need.gpus ||
-          !fleet.Reaches(seat.need.reach, left.kind) || (seat.need.sole && std::ranges::count(seats, node, &Seat::node) > 1)) {
+          !fleet.Reaches(seat.need.reach, left.kind) ||
+          (seat.need.sole && std::ranges::count(seats, node, &Seat::node) > 1)) {
         return "a seat that is not what was asked";
       }
     }
@@ -78,7 +80,8 @@ std::string FindExcess(const Fleet& fleet, std::span<const Seat> seats) {
       return "CPUs or memory";
     }
     for (int card = 0; card < left.gpus; ++card) {
-      if (std::string excess = FindExcessOnCard(fleet, node, static_cast<std::uint16_t>(card), seats); !excess.empty()) {
+      if (std::string excess = FindExcessOnCard(fleet, node, static_cast<std::uint16_t>(card), seats);
+          !excess.empty()) {
         return excess;
       }
     }

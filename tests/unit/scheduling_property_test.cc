@@ -30,8 +30,9 @@ Config RandomConfig(Random& random) {
 }
 
 Request RandomRequest(Random& random, State& state) {
-  const placement::Gang gang{std::vector(1 + random.Below(5) / 2, placement::testing::RandomNeed(random, state.fleet())),
-                             random.Below(2) == 0};
+  const placement::Gang gang{
+      std::vector(1 + random.Below(5) / 2, placement::testing::RandomNeed(random, state.fleet())),
+      random.Below(2) == 0};
   Request request{.gang = state.Describe(gang),
                   .extras = random.Below(6) == 0 ? 2U : 0U,
                   .priority = static_cast<int>(random.Below(4) / 3),
@@ -52,7 +53,8 @@ Request RandomRequest(Random& random, State& state) {
 // Follows the decisions alone, as a controller would, and checks the state against what they say.
 class Checker {
  public:
-  explicit Checker(std::uint64_t seed) : random_(seed), state_(placement::testing::RandomFleet(random_), RandomConfig(random_)) {}
+  explicit Checker(std::uint64_t seed)
+      : random_(seed), state_(placement::testing::RandomFleet(random_), RandomConfig(random_)) {}
 
   void Run() {
     for (int step = 0; step < 120 && !::testing::Test::HasFailure(); ++step) {
@@ -114,7 +116,8 @@ class Checker {
     for (const JobId job : decisions.starts) {
       ASSERT_EQ(waiting_.erase(job), 1);
       running_[job] = {now_, state_.job(job).seats};
-      ASSERT_TRUE(std::ranges::all_of(running_[job].second, [&](const Seat& s) { return state_.fleet().is_open(s.node); }));
+      ASSERT_TRUE(
+          std::ranges::all_of(running_[job].second, [&](const Seat& s) { return state_.fleet().is_open(s.node); }));
     }
     CheckRefusals(decisions);
     CheckRunning();
@@ -145,7 +148,8 @@ class Checker {
       ASSERT_EQ(seats, state_.job(job).seats);
       ASSERT_TRUE(seats.size() >= gang.members.size() && seats.size() <= gang.members.size() + request.extras);
       for (const Seat& seat : seats) {
-        ASSERT_TRUE(seat.need == gang.members[0] && (!gang.apart || std::ranges::count(seats, seat.node, &Seat::node) == 1));
+        ASSERT_TRUE(seat.need == gang.members[0] &&
+                    (!gang.apart || std::ranges::count(seats, seat.node, &Seat::node) == 1));
         all.push_back(seat);
       }
       for (QueueId queue = request.queue; queue != kRootQueue; queue = queues[queue].parent) {
@@ -194,7 +198,8 @@ struct Plain {
 // Backfill and FIFO as a textbook has them: every minute, with no index, line or cache.
 class Reference {
  public:
-  Reference(const std::vector<Plain>& jobs, int nodes) : starts(jobs.size(), -1), promises(jobs.size(), INT32_MAX), jobs_(jobs), on_(nodes) {}
+  Reference(const std::vector<Plain>& jobs, int nodes)
+      : starts(jobs.size(), -1), promises(jobs.size(), INT32_MAX), jobs_(jobs), on_(nodes) {}
 
   void Run(bool backfill) {
     for (int now = 0; std::ranges::count(starts, -1) > 0; ++now) {
