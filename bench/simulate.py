@@ -33,7 +33,9 @@ def measure_delays() -> None:
     print("| --- | --- | ---: | ---: | ---: | ---: |")
     for name, file, nodes, limit in HISTORIES:
         for policy, flags in POLICIES.items():
-            last = unidle("simulate", folder / file, "--nodes", nodes, "--time-limit", limit, *flags).report["scenarios"][-1]
+            last = unidle("simulate", folder / file, "--nodes", nodes, "--time-limit", limit, *flags).report[
+                "scenarios"
+            ][-1]
             delays = " | ".join(f"{last['delay'][key]:,.0f} s" for key in ("mean_s", "gpu_weighted_mean_s", "max_s"))
             print(f"| {name} | {policy} | {delays} | {last['events']['preemptions'] + last['events']['moves']:,} |")
     print()
@@ -45,7 +47,9 @@ def measure_sizing() -> None:
     print("| Philly, for a mean delay of 30 min | GPUs in 15 pools | GPUs in one |\n| --- | ---: | ---: |")
     for policy, flags in list(POLICIES.items())[1:]:
         report = unidle("simulate", folder / "philly-jobs.csv.gz", "--size-for-delay", "30m", *flags).report
-        apart, pooled = ([s for s in report["scenarios"] if (len(s["pools"]) > 1) == many][-1] for many in (True, False))
+        apart, pooled = (
+            [s for s in report["scenarios"] if (len(s["pools"]) > 1) == many][-1] for many in (True, False)
+        )
         print(f"| {policy} | {apart['gpus']:,.0f} | {pooled['gpus']:,.0f} |")
     print()
 

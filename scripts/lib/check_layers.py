@@ -5,7 +5,16 @@ import sys
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2] / "src"
-LAYERS = [["base"], ["model"], ["placement"], ["formats", "ledger", "scheduling"], ["replay"], ["advice"], ["report", "clients"], ["cli"]]
+LAYERS = [
+    ["base"],
+    ["model"],
+    ["placement"],
+    ["formats", "ledger", "scheduling"],
+    ["replay"],
+    ["advice"],
+    ["report", "clients"],
+    ["cli"],
+]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
 
 

@@ -117,7 +117,7 @@ Found KeepCpus(const Audited& audited) {
   return Remedy{
       fmt::format("keep {:.0f} CPUs for each free GPU", cpus),
       {fmt::format("NodeName={} RestrictedCoresPerGPU={:.0f}  # in slurm.conf, from 24.05", GpuNodes(history), cpus),
-"# each GPU needs Cores= in gres.conf first, and with hyperthreads this counts cores"},
+       "# each GPU needs Cores= in gres.conf first, and with hyperthreads this counts cores"},
       [cpus](Scenario& s) { s.cpus_kept_per_gpu = cpus; }};
 }
 

@@ -83,13 +83,16 @@ Result<std::vector<NodeFault>> ReadFaults(const std::string& path) {
   for (const Event& event : events) {
     const auto [entry, is_new] = open.try_emplace(event.node);
     auto& [depth, fault] = entry->second;
-    if (!event.ends && depth++ == 0) {
-      fault = faults.size();
-      faults.push_back({event.node, event.time});
-    } else if (event.ends && is_new) {
+    if (!event.ends) {
+      if (++depth == 1) {
+        fault = faults.size();
+        faults.push_back({event.node, event.time});
+      }
+    } else if (is_new) {
       faults.push_back({event.node, {}, event.time});
-    } else if (event.ends && depth > 0 && --depth == 0) {
-      faults[fault].to = event.time;
+    } else if (depth > 0) {
+      --depth;
+      faults[fault].to = depth == 0 ? Maybe(event.time) : Maybe<Duration>();
     }
   }
   return faults;

@@ -78,8 +78,9 @@ std::optional<Refusal> Cycle::TryFreeRoom(JobId job, Duration likely) {
   }
   if (const auto found = failures_.find(request.gang); found != failures_.end()) {
     const auto& [known, other, other_likely] = found->second;
-    const bool no_easier = request.reservation == other->reservation && request.checkpoint_cost == other->checkpoint_cost &&
-                           likely >= other_likely && (request.limit == other->limit || (other->limit && request.limit > other->limit));
+    const bool no_easier = request.reservation == other->reservation &&
+                           request.checkpoint_cost == other->checkpoint_cost && likely >= other_likely &&
+                           (request.limit == other->limit || (other->limit && request.limit > other->limit));
     if (known.reason == Reason::kNoRoom || no_easier) {
       return Refusal{job, known.reason, known.subject};
     }

@@ -21,7 +21,8 @@ bool Evictor::Serves(JobId victim, const placement::Need& need) const {
     return state_.job(victim).stoppable;
   }
   return state_.RequestOf(victim).checkpoint_cost &&
-         (purpose_ == Purpose::kOrder || (state_.GangOf(victim).members.size() == 1 && state_.MilliOf(victim) < need.gpu_milli()));
+         (purpose_ == Purpose::kOrder ||
+          (state_.GangOf(victim).members.size() == 1 && state_.MilliOf(victim) < need.gpu_milli()));
 }
 
 void Evictor::Change(std::uint32_t node, JobId job, void (Machine::*change)(const placement::Seat&)) {
@@ -68,7 +69,8 @@ double Evictor::Choose(std::uint32_t node, const placement::Need& need, const Ma
   return costs;
 }
 
-bool Evictor::MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement::Admit& admit, const MayStop& may_stop, double budget) {
+bool Evictor::MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement::Admit& admit, const MayStop& may_stop,
+                       double budget) {
   purpose_ = purpose;
   const placement::Gang& gang = state_.GangOf(job);
   const MayStop any = [](JobId, std::span<const JobId>) { return true; };

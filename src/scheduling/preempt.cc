@@ -144,8 +144,7 @@ bool Cycle::PreemptForOrder(Line& line, const placement::Admit& admit) {
   const Request& request = state_.RequestOf(job);
   const auto may_stop = [&](JobId victim, std::span<const JobId>) {
     const Request& other = state_.RequestOf(victim);
-    return other.priority <= request.priority && other.queue == request.queue &&
-           !IsOverdue(victim);
+    return other.priority <= request.priority && other.queue == request.queue && !IsOverdue(victim);
   };
   const double budget = state_.StakeOf(job, state_.OutlookOf(line), now_) / kMargin;
   plan_->Settle();

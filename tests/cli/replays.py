@@ -23,7 +23,9 @@ def schedule(simulate, *arguments):
         for row in csv.DictReader(file):
             span = tuple(round((float(row[edge]) - T0) / 3600, 4) for edge in ("start", "end"))
             runs[row["id"]][span] += float(row["gpus"])
-    return report["scenarios"][-1], {job: [(*span, gpus) for span, gpus in spans.items()] for job, spans in runs.items()}
+    return report["scenarios"][-1], {
+        job: [(*span, gpus) for span, gpus in spans.items()] for job, spans in runs.items()
+    }
 
 
 def starts(simulate, *arguments):

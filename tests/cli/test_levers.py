@@ -64,14 +64,23 @@ def test_a_data_cache_serves_what_was_read_before(simulate):
 
 def light_jobs(kernel, sm, memory_mib):
     """Two jobs of 10 hours that ran one after the other on a node of one 40 GB GPU."""
-    metrics = {"DEV_GPU_UTIL": kernel, "PROF_SM_ACTIVE": sm, "DEV_FB_USED": memory_mib, "DEV_FB_FREE": 40000 - memory_mib}
+    metrics = {
+        "DEV_GPU_UTIL": kernel,
+        "PROF_SM_ACTIVE": sm,
+        "DEV_FB_USED": memory_mib,
+        "DEV_FB_FREE": 40000 - memory_mib,
+    }
     samples = "".join(series(value, 0, 20, f"DCGM_FI_{metric}", every=300) for metric, value in metrics.items())
     return [sacct(job(1, 0, 10), job(2, 10, 20, submit=0)), node(gres="gpu:a100:1"), samples]
 
 
 @pytest.mark.parametrize(
     ("how", "share", "end"),
-    [("time-slicing", 0.4, 10 * (1 + 0.4 * 0.4)), ("mps", 0.2, 10 * (1 + 0.2 * 0.2)), ("mig", 2 / 7, 10 * (0.6 + 0.2 * 3.5))],
+    [
+        ("time-slicing", 0.4, 10 * (1 + 0.4 * 0.4)),
+        ("mps", 0.2, 10 * (1 + 0.2 * 0.2)),
+        ("mig", 2 / 7, 10 * (0.6 + 0.2 * 3.5)),
+    ],
 )
 def test_sharing_slows_jobs_as_stated(simulate, how, share, end):
     report, runs = schedule(simulate, *light_jobs(40, 0.2, 4000), "--share", how)
@@ -111,7 +120,9 @@ def test_a_batch_job_is_reclaimed_only_where_no_work_is_lost(simulate):
 
 def test_a_job_with_one_busy_gpu_is_not_idle(simulate):
     samples = series(0, 0, 4) + series(100, 0, 4, gpu=1)
-    assert ends(simulate, sacct(job(1, 0, 4, gpus=2)), node(gres="gpu:a100:2"), samples, "--reclaim-idle", "1h") == {"1": 4}
+    assert ends(simulate, sacct(job(1, 0, 4, gpus=2)), node(gres="gpu:a100:2"), samples, "--reclaim-idle", "1h") == {
+        "1": 4
+    }
 
 
 FAULT = "node_id,event_time,event_type\nx,0.125,fault_start\nx,0.25,fault_end\n"  # From 3 h to 6 h.
@@ -120,15 +131,29 @@ FAULT = "node_id,event_time,event_type\nx,0.125,fault_start\nx,0.25,fault_end\n"
 def test_a_fault_costs_the_work_since_the_last_checkpoint(simulate):
     options = [table(task("a", 0, 4, 8)), *ONE, "--faults", FAULT, *window(12)]
     report, runs = schedule(simulate, *options)
-    assert (runs["a"], report["whole_replay_gpu_hours"]["lost_work"], hours(report)["down"]) == ([(0, 3, 8), (6, 10, 8)], 24, 24)
+    assert (runs["a"], report["whole_replay_gpu_hours"]["lost_work"], hours(report)["down"]) == (
+        [(0, 3, 8), (6, 10, 8)],
+        24,
+        24,
+    )
     # Two checkpoints are done by 2.2 h, so 0.8 h is lost. The other two hours of work have one checkpoint between them.
-    report, runs = schedule(simulate, *options, "--checkpoint-interval", "1h", "--checkpoint-cost", "6m", "--restart-cost", "12m")
+    report, runs = schedule(
+        simulate, *options, "--checkpoint-interval", "1h", "--checkpoint-cost", "6m", "--restart-cost", "12m"
+    )
     assert runs["a"] == [(0, 3, 8), (6, 8.3, 8)]
-    assert report["whole_replay_gpu_hours"] == near({"allocated": 42.4, "lost_work": 6.4, "checkpoints": 4, "slowdown": 0, "cold_starts": 0})
+    assert report["whole_replay_gpu_hours"] == near(
+        {"allocated": 42.4, "lost_work": 6.4, "checkpoints": 4, "slowdown": 0, "cold_starts": 0}
+    )
 
 
 def test_faults_go_by_name_and_overlap(simulate):
-    events = [("n1", 0.125, "fault_start"), ("n1", 0.2, "fault_start"), ("n1", 0.25, "fault_end"), ("n1", 0.5, "fault_end"), ("n9", 0, "fault_start")]
+    events = [
+        ("n1", 0.125, "fault_start"),
+        ("n1", 0.2, "fault_start"),
+        ("n1", 0.25, "fault_end"),
+        ("n1", 0.5, "fault_end"),
+        ("n9", 0, "fault_start"),
+    ]
     text = "[" + ",\n".join(f'{{"node_id": "{n}", "event_time": {t}, "event_type": "{e}"}}' for n, t, e in events) + "]"
     options = [sacct(job(1, 0, 4)), node(), "--faults", text]
     assert ends(simulate, *options) == {"1": 16}
@@ -153,7 +178,20 @@ def test_a_job_that_can_never_outlast_the_failures_is_named(simulate):
 
 
 def test_spot_nodes_are_cheap_and_interrupted(simulate):
-    options = [table(task("a", 0, 500, 8)), *ONE, "--price", 2, "--spot-nodes", 1, "--spot-lifetime", "10h", "--spot-price", "25%", "--spot-return", "1h"]
+    options = [
+        table(task("a", 0, 500, 8)),
+        *ONE,
+        "--price",
+        2,
+        "--spot-nodes",
+        1,
+        "--spot-lifetime",
+        "10h",
+        "--spot-price",
+        "25%",
+        "--spot-return",
+        "1h",
+    ]
     report, runs = schedule(simulate, *options, "--checkpoint-cost", "1m", *window(1000))
     stops = len(runs["a"]) - 1
     assert (stops, report["events"]["spot_interruptions"]) == (near(50, 20), near(1000 / 11, 25))
@@ -173,7 +211,11 @@ def test_restore_shortens_every_cold_start_but_the_first(simulate):
 
 
 def test_adding_and_removing_nodes(simulate):
-    jobs = [sacct(*(job(i, 0, 1, node=f"n{i}", gpus=4) for i in (1, 2)), job(3, 1, 2, gpus=4, submit=0)), node(), node("n2")]
+    jobs = [
+        sacct(*(job(i, 0, 1, node=f"n{i}", gpus=4) for i in (1, 2)), job(3, 1, 2, gpus=4, submit=0)),
+        node(),
+        node("n2"),
+    ]
     assert sorted(starts(simulate, *jobs, "--add-nodes", "1x4").values()) == [0, 0, 0]
     assert sorted(starts(simulate, *jobs, "--remove-nodes", "n1").values()) == [0, 1, 2]
     report = schedule(simulate, *jobs, "--remove-nodes", 2, "--add-nodes", "1x8:h100", "--price", "a100=1,h100=3")[0]
@@ -182,9 +224,14 @@ def test_adding_and_removing_nodes(simulate):
 
 def test_size_for_delay(simulate):
     # Each pool has four jobs of an hour at once: 2 nodes give a mean delay of 30 min, and 3 nodes 15 min.
-    jobs = table(*(task(f"{pool}{i}", submit, 1, 8, partition=pool) for pool, submit in (("p", 0), ("q", 10)) for i in range(4)))
+    jobs = table(
+        *(task(f"{pool}{i}", submit, 1, 8, partition=pool) for pool, submit in (("p", 0), ("q", 10)) for i in range(4))
+    )
     for delay, nodes in (("30m", 2), ("29m", 3), ("0s", 4)):
-        got = {s["name"]: [pool["nodes"] for pool in s["pools"]] for s in simulate(jobs, "--size-for-delay", delay)["scenarios"]}
+        got = {
+            s["name"]: [pool["nodes"] for pool in s["pools"]]
+            for s in simulate(jobs, "--size-for-delay", delay)["scenarios"]
+        }
         assert got == {"baseline": [nodes] * 2, "unidle": [nodes] * 2, "pooled": [nodes], "pooled unidle": [nodes]}
     wide = simulate(table(task("a", 0, 1, 20)), "--size-for-delay", "1h", "--nodes", "1x4")["scenarios"][0]
     assert (wide["gpus"], wide["not_run"]) == (20, [])

@@ -22,7 +22,9 @@ def placed(pack, *arguments):
 
 
 def test_every_policy_places_what_fits_and_says_why_not(pack):
-    report = pack(NODES, pods("a,1000,1,4,1000", "b,15000,1,1,500,T4", "c,2000,1,1,500", "d,0,0,2,1000", "e,0,0,8,1000"))
+    report = pack(
+        NODES, pods("a,1000,1,4,1000", "b,15000,1,1,500,T4", "c,2000,1,1,500", "d,0,0,2,1000", "e,0,0,8,1000")
+    )
     assert [policy["policy"] for policy in report["policies"]] == POLICIES
     for policy in report["policies"]:
         assert (policy["allocated_percent"], policy["placed_pods"]) == (near(75), 2)
@@ -35,7 +37,11 @@ def test_every_policy_places_what_fits_and_says_why_not(pack):
 
 def test_fractions_share_the_fullest_card(pack):
     rows = pods("a,0,0,1,600,T4", "b,0,0,1,700,T4", "c,0,0,1,300,T4")
-    assert placed(pack, NODES, rows, "--policy", "bestfit") == {"a": ("small", "0"), "b": ("small", "1"), "c": ("small", "1")}
+    assert placed(pack, NODES, rows, "--policy", "bestfit") == {
+        "a": ("small", "0"),
+        "b": ("small", "1"),
+        "c": ("small", "1"),
+    }
 
 
 def test_ours_leaves_a_scarce_model_to_the_pods_that_need_it(pack):
@@ -86,6 +92,7 @@ def test_a_spreadsheets_file_reads_like_a_clean_one(pack):
         (NODES, pods("a,-1,1,1,1000"), ":2: cpu_milli is '-1'"),
         (NODES, pods("a,1,1,1,0"), ":2: the pod asks for GPUs, and gpu_milli is 0"),
         (NODES, pods("a,1,1,1,,,5g.25gb"), ":2: mig_profile '5g.25gb'"),
+        (NODES + "Total,80000,2000,6,\n", pods("a,1,1,1,1000"), ":4: this looks like a row of totals"),
         (NODES, HEADER, "there are no pods"),
         (NODES + "big,1,1,1,T4\n", pods("a,1,1,1,1000"), ":4: node 'big' is listed twice"),
         (pods("a,1,1,1,1000"), NODES, ":1: expected a header such as sn,"),
@@ -105,8 +112,14 @@ def test_output_keeps_names_as_text_and_spares_other_files(pack):
 @pytest.mark.heavy
 def test_the_papers_figures_come_out_and_ours_is_ahead(pack, data):
     with (data / "packing/fgd-published.csv").open() as file:
-        published = {r["policy"].lower(): float(r["alloc_pct_at_100_mean"]) for r in csv.DictReader(file) if r["trace"] == "default"}
-    report = json.loads(pack.text(data / "packing/nodes-gpu.csv.gz", data / "packing/pods-default.csv.gz", "--protocol", "--json"))
+        published = {
+            r["policy"].lower(): float(r["alloc_pct_at_100_mean"])
+            for r in csv.DictReader(file)
+            if r["trace"] == "default"
+        }
+    report = json.loads(
+        pack.text(data / "packing/nodes-gpu.csv.gz", data / "packing/pods-default.csv.gz", "--protocol", "--json")
+    )
     got = {policy["policy"].replace("-", ""): policy["allocated_percent_at_100"] for policy in report["policies"]}
     assert report["ceiling_percent"] == near(96.32, 0.005)
     assert got.pop("unidle") > 96

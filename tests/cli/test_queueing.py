@@ -42,7 +42,9 @@ def test_a_job_takes_the_fewest_nodes(simulate):
 def test_ours_learns_whose_jobs_are_short(simulate):
     past = [task(f"s{i}", 10 * i, 0.1, 8, user="quick") for i in range(8)]
     past += [task(f"l{i}", 10 * i + 1, 8, 8, user="slow") for i in range(8)]
-    jobs = table(*past, task("a", 100, 1, 8), task("slow", 100.1, 8, 8, user="slow"), task("quick", 100.2, 0.1, 8, user="quick"))
+    jobs = table(
+        *past, task("a", 100, 1, 8), task("slow", 100.1, 8, 8, user="slow"), task("quick", 100.2, 0.1, 8, user="quick")
+    )
     assert starts(simulate, jobs, *ONE, "--policy", "backfill")["quick"] == 109
     assert starts(simulate, jobs, *ONE, "--policy", "unidle")["quick"] == 101
 
@@ -74,7 +76,12 @@ def test_a_priority_preempts_within_a_queues_limit(simulate):
 
 
 def test_quota_is_lent_and_taken_back(simulate):
-    jobs = table(task("a1", 0, 9, 4, account="a"), task("a2", 0, 9, 4, account="a"), task("b1", 1, 2, 4, account="b"), task("b2", 1, 2, 4, account="b"))
+    jobs = table(
+        task("a1", 0, 9, 4, account="a"),
+        task("a2", 0, 9, 4, account="a"),
+        task("b1", 1, 2, 4, account="b"),
+        task("b2", 1, 2, 4, account="b"),
+    )
     report, runs = schedule(simulate, jobs, *ONE, "--queue", "a,quota=4", "--queue", "b,quota=4", *FREE)
     assert runs == {"a1": [(0, 9, 4)], "a2": [(0, 1, 4), (5, 13, 4)], "b1": [(1, 3, 4)], "b2": [(3, 5, 4)]}
     assert report["events"]["preemptions_by_cause"]["reclaim"] == 1
@@ -90,7 +97,11 @@ def test_a_parents_limit_binds_its_children_and_servers_do_not_borrow(simulate):
 
 def test_weights_divide_what_quotas_leave(simulate):
     jobs = table(*(task(f"{team}{i}", 0, 1, 1, account=team) for team in "ab" for i in range(8)))
-    first = [job[0] for job, start in starts(simulate, jobs, *ONE, "--queue", "a,weight=3", "--queue", "b").items() if start == 0]
+    first = [
+        job[0]
+        for job, start in starts(simulate, jobs, *ONE, "--queue", "a,weight=3", "--queue", "b").items()
+        if start == 0
+    ]
     assert sorted(first) == [*"aaaaaabb"]
 
 

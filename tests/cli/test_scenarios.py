@@ -40,7 +40,10 @@ scenarios:
         ("- policy: fifo\n", ":1: expected lines"),
         ("policy: fifo\n---\npolicy: unidle\n", ":3: a second YAML document"),
         ("scenarios:\n- {name: a}\n- {name: a}\n", ":3: the name 'a' is empty or taken"),
-        ("scenarios:\n- {name: a}\n- {name: b, whole_nodes: yes, share: mps}\n", ":3: scenario 'b': whole_nodes and share exclude"),
+        (
+            "scenarios:\n- {name: a}\n- {name: b, whole_nodes: yes, share: mps}\n",
+            ":3: scenario 'b': whole_nodes and share exclude",
+        ),
         ("queues:\n- {name: a, quota: 9, limit: 8}\n", "quota above its limit"),
         ("queues:\n- {name: a, quota: 4}\n- {name: b, parent: a, quota: 5}\n", "add up to more than it has"),
         ("queues:\n- {name: x, quota: 5}\n- {name: y, quota: 5}\n", "quotas add up to 10 GPUs, and the cluster has 8"),
@@ -51,7 +54,11 @@ scenarios:
         ("partition_nodes: {a: 2}\n", "adds up to 2 nodes, and 1 have GPUs"),
         ("checkpoint_interval: 1h\n", "needs checkpoint_cost"),
         ("fair_share: user\n", "nothing to go by"),
-        ("a: &a [x,x,x,x,x,x,x,x,x]\n" + "".join(f"{b}: &{b} [{','.join([f'*{a}'] * 9)}]\n" for a, b in zip("abcdefgh", "bcdefghi", strict=True)), "past the limit"),
+        (
+            "a: &a [x,x,x,x,x,x,x,x,x]\n"
+            + "".join(f"{b}: &{b} [{','.join([f'*{a}'] * 9)}]\n" for a, b in zip("abcdefgh", "bcdefghi", strict=True)),
+            "past the limit",
+        ),
     ],
 )
 def test_a_bad_scenario_is_named(simulate, plans, want):
@@ -90,13 +97,22 @@ def test_the_baseline_is_held_against_the_recorded_waits(simulate):
 
 
 def test_a_faithful_replay_has_the_audits_ledger(audit, simulate):
-    exports = [sacct(job(1, 0, 2, gpus=3), job(2, 2, 4, gpus=2, submit=1)), node(), series(60, 0, 4), series(0, 0, 4, gpu=1)]
+    exports = [
+        sacct(job(1, 0, 2, gpus=3), job(2, 2, 4, gpus=2, submit=1)),
+        node(),
+        series(60, 0, 4),
+        series(0, 0, 4, gpu=1),
+    ]
     assert simulate(*exports)["scenarios"][0]["gpu_hours"]["buckets"] == near(audit(*exports)["gpu_hours"]["buckets"])
 
 
 def test_mig_and_shard_jobs_replay_on_their_own_kind_of_gpu(simulate):
     small = "cpu=1,gres/gpu=1,gres/gpu:3g.20gb=1,node=1"
-    jobs = sacct(*(job(i, 0, 1, tres=small) for i in (1, 2)), job(3, 1, 2, submit=0, tres=small), job(4, 0, 1, tres="cpu=1,gres/gpu=1,gres/gpu:a100=1,node=1"))
+    jobs = sacct(
+        *(job(i, 0, 1, tres=small) for i in (1, 2)),
+        job(3, 1, 2, submit=0, tres=small),
+        job(4, 0, 1, tres="cpu=1,gres/gpu=1,gres/gpu:a100=1,node=1"),
+    )
     runs = schedule(simulate, jobs, node(gres="gpu:a100:1,gpu:3g.20gb:2"))[1]
     assert {name: spans[0][0] for name, spans in runs.items()} == {"1": 0, "2": 0, "3": 1, "4": 0}
     shards = sacct(*(job(i, 0, 1, tres="cpu=1,gres/shard=1,node=1") for i in (1, 2, 3)))

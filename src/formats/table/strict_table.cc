@@ -73,7 +73,7 @@ Result<bool> StrictTable::Next() {
   const auto is_empty = [](const std::string& cell) { return cell.empty(); };
   while (const auto line = input_.NextLine()) {
     line_ = input_.line();
-    if (line->starts_with("# ") || *line == "#") {
+    if (line->starts_with("# ") || *line == "#" || line->starts_with("```")) {
       continue;
     }
     UNIDLE_TRY(SplitRecord(*line, delimiter_, input_, cells_));
@@ -82,6 +82,9 @@ Result<bool> StrictTable::Next() {
     }
     if (cells_.size() > header_.size() && !std::all_of(cells_.begin() + std::ssize(header_), cells_.end(), is_empty)) {
       return Fault("the row has more fields than the header");
+    }
+    if (IsOneOf(Squash(cells_[0]), {"total", "totals", "grandtotal", "sum"})) {
+      return Fault("this looks like a row of totals; remove it, or rename " + Quoted(cells_[0]));
     }
     if (cells_.size() < header_.size() && input_.line_unterminated()) {
       return Fault("the last row is cut short");
