@@ -4,6 +4,7 @@
 
 #include "advice/remedies.h"
 #include "advice/simulation.h"
+#include "base/amounts.h"
 #include "base/text.h"
 
 namespace unidle {
@@ -26,7 +27,7 @@ std::optional<std::string> WhyNoReplay(const Audit& audit) {
 Gain GainOver(const Verdict& before, const Verdict& after, const Remedy& remedy) {
   const Tally& ledger = before.ledger;
   Gain gain{
-      .freed_gpu_hours = before.incidents.allocated - after.incidents.allocated,
+      .freed_gpu_hours = before.incidents.allocated_for_window - after.incidents.allocated_for_window,
       .unblocked_gpu_hours = Verdict::Blocked(ledger.hours.buckets) - Verdict::Blocked(after.ledger.hours.buckets),
       .mean_delay_before_s = before.delays.mean,
       .mean_delay_after_s = after.delays.mean,
@@ -35,6 +36,18 @@ Gain GainOver(const Verdict& before, const Verdict& after, const Remedy& remedy)
   const double price = ledger.cost.allocated() / std::max(ledger.hours.allocated(), 1e-9);
   gain.cost = gain.freed_gpu_hours * price + Verdict::Blocked(ledger.cost.buckets) -
               Verdict::Blocked(after.ledger.cost.buckets);
+  if (const std::int64_t moved = after.incidents.model_changes - before.incidents.model_changes;
+      after.scenario.shared_pool && moved > 0) {
+    gain.caveats.push_back(Counted(static_cast<std::size_t>(moved), "more job") +
+                           " that named no GPU model would run on another than before, taken to be as fast.");
+  }
+  for (const Warning& warning : after.notes.warnings()) {
+    if (warning.id == "reclaim_would_lose_work") {
+      gain.caveats.push_back(Counted(static_cast<std::size_t>(warning.count), "batch job") +
+                             " idled that long and then worked again. The gain leaves such jobs alone, and a blind "
+                             "rule would lose their work.");
+    }
+  }
   return gain;
 }
 
@@ -43,7 +56,7 @@ std::optional<std::string> WhyNotComparable(const Verdict& before, const Result<
   if (!after) {
     return after.error().message;
   }
-  if (after->unrun.size() > before.unrun.size()) {
+  if (!after->Covers(before)) {
     return "under its fix some jobs could never run";
   }
   return std::nullopt;

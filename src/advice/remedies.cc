@@ -24,8 +24,8 @@ constexpr std::size_t kMostNamed = 50;
 Remedy Reclaim(bool interactive) {
   const char* who = interactive ? "interactive jobs" : "other jobs that would do no more work";
   return {fmt::format("reclaim {} after an idle hour", who),
-          {fmt::format("# reclaim: scancel {} whose GPUs have all idled for an hour",
-                       interactive ? "interactive jobs" : "jobs")},
+          {interactive ? "# reclaim: scancel interactive jobs whose GPUs have all idled for an hour"
+                       : "# reclaim: have owners end jobs whose GPUs have all idled for an hour"},
           [interactive](Scenario& scenario) {
             if (!std::exchange(scenario.reclaim_idle, kIdleAllowed)) {
               scenario.reclaim_scope = {false, false};
@@ -61,7 +61,7 @@ std::string GpuNodes(const History& history) {
 
 Remedy Pool(const Audited& audited) {
   const History& history = audited.history;
-  Remedy remedy{"let every GPU job use every node of its model", {}, [](Scenario& s) { s.shared_pool = true; }};
+  Remedy remedy{"let GPU jobs use every partition", {}, [](Scenario& s) { s.shared_pool = true; }};
   for (const Group& group : audited.ledger.By(Dimension::kPartition)) {
     if (group.runs > 0 && !group.name.empty() && !group.name.contains(',') && remedy.settings.size() < kMostNamed) {
       remedy.settings.push_back(fmt::format("PartitionName={} Nodes={}  # in slurm.conf",

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <mutex>
-#include <set>
 
 #include "base/parallel.h"
 
@@ -59,14 +59,19 @@ std::vector<Scenario> ScenariosOf(const replay::Workload& workload, const Simula
 
 // Scenarios mostly have the same warnings, which are given once.
 void GatherNotes(Simulation& simulation) {
-  std::set<std::pair<std::string, std::string>> seen;
+  std::map<std::string, Warning> merged;
   for (const Verdict& verdict : simulation.verdicts) {
     for (const Warning& warning : verdict.notes.warnings()) {
-      for (const std::string& example : warning.examples.empty() ? std::vector{std::string()} : warning.examples) {
-        if (seen.emplace(warning.id, example).second) {
-          simulation.notes.Warn(warning.id, warning.message, example);
-        }
-      }
+      Warning& known = merged.try_emplace(warning.id, warning).first->second;
+      known.count = std::max(known.count, warning.count);
+      std::ranges::copy_if(warning.examples, std::back_inserter(known.examples), [&](const std::string& example) {
+        return std::ranges::count(known.examples, example) == 0;
+      });
+    }
+  }
+  for (const auto& [id, warning] : merged) {
+    for (std::size_t i = 0; i < std::max(static_cast<std::size_t>(warning.count), warning.examples.size()); ++i) {
+      simulation.notes.Warn(id, warning.message, i < warning.examples.size() ? warning.examples[i] : "");
     }
   }
 }
@@ -113,9 +118,10 @@ Result<Simulation> Simulate(Records records, const SimulationOptions& options, P
   GatherNotes(simulation);
   if (options.anonymize) {
     simulation.notes.Anonymize();
+    std::map<std::string, std::size_t> numbers;
     for (Verdict& verdict : simulation.verdicts) {
-      for (std::size_t i = 0; i < verdict.unrun.size(); ++i) {
-        verdict.unrun[i].job = fmt::format("job-{}", i + 1);
+      for (replay::NamedUnrun& unrun : verdict.unrun) {
+        unrun.job = fmt::format("job-{}", numbers.try_emplace(unrun.job, numbers.size() + 1).first->second);
       }
     }
   }

@@ -73,7 +73,9 @@ Result<std::vector<Scenario>> ScenarioFlags::Vary(std::vector<Scenario> scenario
   const auto [key, list] = Cut(vary_, '=');
   const Lever* lever = replay::FindLever(key);
   if (lever == nullptr || list.empty()) {
-    return InputError("--vary " + Quoted(vary_) + ": write a lever and its values, such as reclaim-idle=30m,2h");
+    return InputError(
+        "--vary " + Quoted(vary_) +
+        ": write a lever and its values, such as reclaim-idle=30m,2h. For node counts, vary add-nodes or remove-nodes");
   }
   std::vector<Scenario> varied;
   for (const Scenario& scenario : scenarios) {

@@ -28,6 +28,7 @@ struct Gain {
   double mean_delay_after_s = 0;
   std::string change;                 // What was replayed.
   std::vector<std::string> settings;  // The lines that make that change on Slurm.
+  std::vector<std::string> caveats;
 
   [[nodiscard]] double gpu_hours() const { return freed_gpu_hours + unblocked_gpu_hours; }
 };

@@ -74,6 +74,9 @@ void Fleet::SetOpen(std::uint32_t node, bool open) {
   }
   entries_[node].open = open;
   const std::int64_t sign = open ? 1 : -1;
+  std::size_t& open_of_build = builds_[entries_[node].build].open;
+  open_of_build = open ? open_of_build + 1 : open_of_build - 1;
+  open_nodes_ += sign;
   open_milli_ += sign * specs_[node].gpus * kWhole;
   AddFree(node, sign * machines_[node].free_milli());
 }

@@ -15,6 +15,7 @@ class Fleet {
   struct Build {
     Machine empty;
     std::size_t count = 0;
+    std::size_t open = 0;
   };
 
   // Kinds and racks are numbered from 0.
@@ -27,9 +28,9 @@ class Fleet {
   [[nodiscard]] bool is_open(std::uint32_t node) const { return entries_[node].open; }
   [[nodiscard]] const std::vector<std::vector<std::uint32_t>>& kinds() const { return kinds_; }
   [[nodiscard]] const std::vector<std::vector<std::uint32_t>>& racks() const { return racks_; }
+  [[nodiscard]] bool has_closed() const { return open_nodes_ < size(); }
   [[nodiscard]] const std::vector<Build>& builds() const { return builds_; }
   [[nodiscard]] std::uint32_t BuildOf(std::uint32_t node) const { return entries_[node].build; }
-  [[nodiscard]] const Machine& Empty(std::uint32_t node) const { return builds_[BuildOf(node)].empty; }
   [[nodiscard]] std::uint32_t PositionInKind(std::uint32_t node) const { return entries_[node].position; }
 
   // `kinds` is sorted.
@@ -89,6 +90,7 @@ class Fleet {
   std::vector<std::int64_t> free_by_kind_;
   std::vector<std::int64_t> free_by_rack_;
   std::int64_t open_milli_ = 0;
+  std::int64_t open_nodes_ = 0;
   std::uint64_t stamp_ = 0;
   std::uint32_t newest_ = kEnd;
 };

@@ -29,24 +29,44 @@ std::size_t Copies(Machine machine, const Need& need, std::size_t most) {
   return copies;
 }
 
-}  // namespace
+bool FitsWhenEmpty(const Fleet& fleet, const Gang& gang, std::size_t Fleet::Build::* count) {
+  std::int64_t milli = 0;
+  for (const Fleet::Build& build : fleet.builds()) {
+    milli += fleet.Reaches(gang.reach(), build.empty.kind())
+                 ? static_cast<std::int64_t>(build.*count) * build.empty.free_milli()
+                 : 0;
+  }
+  const bool one_each = gang.apart || gang.members.size() == 1;
+  return milli >= gang.gpu_milli() && HasNodes(gang, [&](const Need& need) {
+           std::size_t places = 0;
+           for (const Fleet::Build& build : fleet.builds()) {
+             if (fleet.Reaches(need.reach, build.empty.kind()) && build.empty.Fits(need)) {
+               places += build.*count * (one_each ? 1 : Copies(build.empty, need, gang.members.size()));
+             }
+           }
+           return gang.apart || std::cmp_greater_equal(places, std::ranges::count(gang.members, need)) ? places : 0;
+         });
+}
 
-bool CouldEverFit(const Fleet& fleet, const Gang& gang) {
-  const auto places_for = [&](const Need& need) {
-    std::size_t places = 0;
-    for (const Fleet::Build& build : fleet.builds()) {
-      if (fleet.Reaches(need.reach, build.empty.kind()) && build.empty.Fits(need)) {
-        places +=
-            build.count * (gang.apart || gang.members.size() == 1 ? 1 : Copies(build.empty, need, gang.members.size()));
+// Of the nodes that have the GPUs for the need, whether as many lack CPUs as lack memory.
+bool LacksCpusMost(const Fleet& fleet, const Need& need) {
+  std::int64_t balance = 0;
+  for (const std::uint32_t kind : fleet.KindsIn(need.reach)) {
+    for (const std::uint32_t node : fleet.kinds()[kind]) {
+      if (const Machine& machine = fleet[node]; fleet.is_open(node) && machine.HasGpusFor(need)) {
+        balance +=
+            static_cast<int>(!machine.HasCpusFor(need)) - static_cast<int>(machine.memory_mib() < need.memory_mib);
       }
     }
-    return places;
-  };
-  return HasNodes(gang, [&](const Need& need) {
-    const std::size_t places = places_for(need);
-    return gang.apart || std::cmp_greater_equal(places, std::ranges::count(gang.members, need)) ? places : 0;
-  });
+  }
+  return balance >= 0;
 }
+
+}  // namespace
+
+bool CouldEverFit(const Fleet& fleet, const Gang& gang) { return FitsWhenEmpty(fleet, gang, &Fleet::Build::count); }
+
+bool CouldFitOpenNodes(const Fleet& fleet, const Gang& gang) { return FitsWhenEmpty(fleet, gang, &Fleet::Build::open); }
 
 Shortage WhyNoRoom(const Fleet& fleet, const Gang& gang) {
   if (!CouldEverFit(fleet, gang)) {
@@ -64,7 +84,7 @@ Shortage WhyNoRoom(const Fleet& fleet, const Gang& gang) {
       return count;
     });
   };
-  if (!enough([&](std::uint32_t node, const Need& need) { return fleet.Empty(node).Fits(need); })) {
+  if (!CouldFitOpenNodes(fleet, gang)) {
     return Shortage::kNodesDown;
   }
   if (fleet.FreeMilli(gang.reach()) < gang.gpu_milli()) {
@@ -73,13 +93,10 @@ Shortage WhyNoRoom(const Fleet& fleet, const Gang& gang) {
   if (!enough([&](std::uint32_t node, const Need& need) { return fleet[node].HasGpusFor(need); })) {
     return Shortage::kFragmented;
   }
-  if (!enough([&](std::uint32_t node, const Need& need) {
-        return fleet[node].HasGpusFor(need) && fleet[node].HasCpusFor(need);
-      })) {
-    return Shortage::kCpus;
+  if (enough([&](std::uint32_t node, const Need& need) { return fleet[node].Fits(need); })) {
+    return Shortage::kFragmented;
   }
-  const bool each_fits = enough([&](std::uint32_t node, const Need& need) { return fleet[node].Fits(need); });
-  return each_fits ? Shortage::kFragmented : Shortage::kMemory;
+  return LacksCpusMost(fleet, gang.members[0]) ? Shortage::kCpus : Shortage::kMemory;
 }
 
 }  // namespace unidle::placement

@@ -14,7 +14,7 @@ enum class Shortage : std::uint8_t {
   kNodesDown,
   kGpus,
   kFragmented,  // Enough GPU is free, in pieces that are too small.
-  kCpus,        // On the nodes that have the GPUs.
+  kCpus,        // Or the next, whichever more of the nodes that have the GPUs lack.
   kMemory,
 };
 constexpr std::array<std::string_view, 6> kShortageNames = {"no_such_nodes", "nodes_down", "gpus_taken",
@@ -22,6 +22,8 @@ constexpr std::array<std::string_view, 6> kShortageNames = {"no_such_nodes", "no
 
 // Exact for a single need, and for a gang whose members are apart and of nested sizes.
 bool CouldEverFit(const Fleet& fleet, const Gang& gang);
+// The same, on the nodes that are open now.
+bool CouldFitOpenNodes(const Fleet& fleet, const Gang& gang);
 // For a gang that could not be placed. Looks at every node.
 Shortage WhyNoRoom(const Fleet& fleet, const Gang& gang);
 

@@ -55,6 +55,15 @@ Course CourseOf(const Workload& workload, const Task& task, const Scenario& scen
   if (scenario.reclaim_idle && in_scope && usage != nullptr && course.gpus > 0) {
     AddPauses(run, *usage, scenario, course);
   }
+  const Span whole{*run.start, *run.start + task.length};
+  Duration all = whole.length();
+  Duration inside = whole.Within(workload.window).length();
+  for (const Pause& pause : course.pauses) {
+    const Span span{whole.from + course.cold_start + pause.from, whole.from + course.cold_start + pause.to};
+    all -= span.length();
+    inside -= span.Within(workload.window).length();
+  }
+  course.window_share = all > Duration{} ? Hours(inside) / Hours(all) : 1;
   return course;
 }
 

@@ -19,6 +19,7 @@ struct Course {
   Duration cold_start{};  // Comes before the work.
   GpuUnits gpus = 0;
   std::vector<Pause> pauses;  // In order.
+  double window_share = 1;    // Of what is left of its work, that was recorded inside the window.
   bool spared = false;        // It was idle long enough for a reclaim that would have lost its work.
 };
 

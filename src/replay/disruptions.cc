@@ -26,6 +26,9 @@ Disruptions::Disruptions(const Workload& workload, const Site& site, const Scena
   for (std::uint32_t node = 0; node < frame.nodes.size(); ++node) {
     Close(node, {kDistantPast, frame.nodes[node].lifetime.from}, What::kClose);
     Close(node, {frame.nodes[node].lifetime.to, kDistantFuture}, What::kClose);
+    if (frame.nodes[node].lifetime.to < workload.window.to) {
+      Push({frame.nodes[node].lifetime.to, What::kClear, node});
+    }
     random_.emplace_back(scenario.seed, 2 * node + 1);
     random_.emplace_back(scenario.seed, 2 * node + 2);
     if (scenario.node_mttf) {
@@ -41,6 +44,10 @@ Disruptions::Disruptions(const Workload& workload, const Site& site, const Scena
       notes.Warn("outages_ignored", "outages of single GPUs are not replayed", frame.Text(outage.node));
     } else if (!outage.powered_off) {
       Close(node, outage.span, What::kClose);
+      const auto busy = workload.emptied.find({outage.node, outage.span.from});
+      if (const Time empty = busy == workload.emptied.end() ? outage.span.from : busy->second; empty < outage.span.to) {
+        Push({empty, What::kClear, node});
+      }
     }
   }
   for (std::uint32_t i = 0; i < frame.reservations.size(); ++i) {

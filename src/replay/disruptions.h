@@ -15,6 +15,7 @@ struct Disruption {
     kOpen,
     kReserve,  // The scheduler learns of the reservation `subject`.
     kClose,    // Jobs on the node run on.
+    kClear,    // They queue again, and lose nothing: any that really died there has that in its recorded length.
     kFail,
     kInterrupt,  // A spot node is taken away.
   };

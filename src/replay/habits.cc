@@ -16,16 +16,21 @@ struct Change {
   std::uint32_t placement = 0;
 };
 
+std::vector<std::vector<Span>> OutagesByNode(const History& history) {
+  std::vector<std::vector<Span>> spans(history.nodes.size());
+  for (const Outage& outage : history.outages) {
+    if (const auto node = history.FindNode(outage.node)) {
+      spans[*node].push_back(outage.span);
+    }
+  }
+  return spans;
+}
+
 class Witness {
  public:
-  explicit Witness(const History& history) : history_(history), groups_(history), down_(history.nodes.size()) {
+  explicit Witness(const History& history) : history_(history), groups_(history), down_(OutagesByNode(history)) {
     for (const Node& node : history.nodes) {
       free_.push_back(ToResources(node.gpus, node.cpus.value_or(1e9), node.memory_mib.value_or(1e12)));
-    }
-    for (const Outage& outage : history.outages) {
-      if (const auto node = history.FindNode(outage.node)) {
-        down_[*node].push_back(outage.span);
-      }
     }
   }
 
@@ -87,6 +92,24 @@ placement::Policy RecordedPlacement(const Workload& workload) {
     witness.Apply(part, change.sign);
   }
   return votes > 0 ? placement::Policy::kSpread : placement::Policy::kTightest;
+}
+
+std::map<std::pair<Name, Time>, Time> Emptyings(const Workload& workload) {
+  const History& history = *workload.history;
+  std::map<std::pair<Name, Time>, Time> emptied;
+  const std::vector<std::vector<Span>> outages = OutagesByNode(history);
+  for (const Task& task : workload.tasks) {
+    const Run& run = workload.RunOf(task);
+    for (const Placement& part : history.PlacementsOf(run)) {
+      for (const Span outage : outages[part.node]) {
+        if (!run.held().Within(outage).empty()) {
+          Time& time = emptied.try_emplace({history.nodes[part.node].name, outage.from}, outage.from).first->second;
+          time = std::max(time, run.held().to);
+        }
+      }
+    }
+  }
+  return emptied;
 }
 
 std::vector<Time> Announcements(const Workload& workload) {

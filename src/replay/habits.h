@@ -11,5 +11,7 @@ namespace unidle::replay {
 placement::Policy RecordedPlacement(const Workload& workload);
 // Exports do not say when a reservation was made, but it was after any other job began whose limit reached into it.
 std::vector<Time> Announcements(const Workload& workload);
+// A drained node runs its jobs to their end, and one that is down does not. The jobs show which it was.
+std::map<std::pair<Name, Time>, Time> Emptyings(const Workload& workload);
 
 }  // namespace unidle::replay

@@ -118,7 +118,8 @@ Result<std::vector<NewNodes>> Nodes(std::string_view text) {
     const std::string lower = Lower(size);
     const Result<int> count = Whole(Trim(Cut(lower, 'x').first), 1, limits::kNodes);
     const Result<int> gpus = Whole(Trim(Cut(lower, 'x').second), 1, 1024);
-    if (!count || !gpus || (total += static_cast<std::size_t>(*count)) > limits::kNodes) {
+    total += static_cast<std::size_t>(count.value_or(0));
+    if (!count || !gpus || total > limits::kNodes) {
       return InputError("write COUNTxGPUS[:MODEL], such as 10x8 or 4x8:h100, for at most 200,000 nodes");
     }
     nodes.push_back({*count, *gpus, std::string(Trim(model))});

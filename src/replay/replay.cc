@@ -140,36 +140,40 @@ class Loop {
 
   // For a job that the scheduler has put back in line.
   void Stop(JobId job, Runner::Cut cut) {
-    if (runner_.Stop(job, cut, now_) || cut == Runner::Cut::kSaved) {
+    if (runner_.Stop(job, cut, now_)) {
       CountWaiting(job, 1);
       return;
     }
-    replayed_.unrun.push_back({job, "it lost all its work a hundred times running"});
+    replayed_.unrun.push_back({job, "its nodes fail too often for it ever to save its work"});
     state_.Withdraw(job, now_);
     runner_.Forget(job, false);
+  }
+
+  // Puts every job on the node back in line, and counts them.
+  std::int64_t Empty(std::uint32_t node, Runner::Cut cut) {
+    std::set<JobId> jobs;
+    for (const scheduling::Resident resident : state_.ResidentsOf(node)) {
+      jobs.insert(resident.job);
+    }
+    for (const JobId job : state_.elastic()) {
+      if (std::ranges::count(state_.job(job).seats, node, &placement::Seat::node) > 0) {
+        jobs.insert(job);
+      }
+    }
+    for (const JobId job : jobs) {
+      state_.Requeue(job, now_);
+      Stop(job, cut);
+    }
+    return std::ssize(jobs);
   }
 
   void LoseNode(const Disruption& event) {
     const bool spot = event.what == What::kInterrupt;
     const Name name = site_.frame.nodes[event.subject].name;
     replayed_.history.outages.push_back({.node = name, .span = {event.time, event.until}, .powered_off = spot});
-    if (workload_.window.Contains(event.time)) {
-      ++(spot ? replayed_.incidents.spot_interruptions : replayed_.incidents.node_failures);
-    }
-    std::set<JobId> jobs;
-    for (const scheduling::Resident resident : state_.ResidentsOf(event.subject)) {
-      jobs.insert(resident.job);
-    }
-    for (const JobId job : state_.elastic()) {
-      if (std::ranges::count(state_.job(job).seats, event.subject, &placement::Seat::node) > 0) {
-        jobs.insert(job);
-      }
-    }
-    for (const JobId job : jobs) {
-      ++replayed_.incidents.runs_lost;
-      state_.Requeue(job, now_);
-      Stop(job, spot && NoticeSuffices(scenario_) ? Runner::Cut::kSaved : Runner::Cut::kLost);
-    }
+    ++(spot ? replayed_.incidents.spot_interruptions : replayed_.incidents.node_failures);
+    replayed_.incidents.runs_lost +=
+        Empty(event.subject, spot && NoticeSuffices(scenario_) ? Runner::Cut::kSaved : Runner::Cut::kFailed);
   }
 
   void Disrupt(const Disruption& event) {
@@ -178,6 +182,10 @@ class Loop {
       for (const std::uint32_t node : site_.reserved_nodes[event.subject]) {
         state_.Reserve(node, reservation.span, static_cast<std::uint32_t>(reservation.name));
       }
+      return;
+    }
+    if (event.what == What::kClear) {
+      Empty(event.subject, Runner::Cut::kCleared);
       return;
     }
     closures_[event.subject] += event.what == What::kOpen ? -1 : 1;
@@ -193,9 +201,7 @@ class Loop {
     review_ = std::max(decisions.review, next_cycle_);
     for (const scheduling::Stop& stop : decisions.stops) {
       ++replayed_.incidents.stops[static_cast<std::size_t>(stop.cause)];
-      runner_.Stop(stop.job, state_.RequestOf(stop.job).checkpoint_cost ? Runner::Cut::kSaved : Runner::Cut::kLost,
-                   now_);
-      CountWaiting(stop.job, 1);
+      Stop(stop.job, state_.RequestOf(stop.job).checkpoint_cost ? Runner::Cut::kSaved : Runner::Cut::kRequeued);
     }
     for (const JobId job : decisions.resizes) {
       runner_.Resize(job, state_.job(job).seats, now_);

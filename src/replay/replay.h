@@ -31,11 +31,13 @@ struct Incidents {
   std::int64_t runs_lost = 0;  // To those two.
   std::int64_t idle_reclaims = 0;
   std::int64_t shared_jobs = 0;
+  std::int64_t model_changes = 0;  // Jobs that started on another GPU model than they really did.
   std::int64_t serving_starts = 0;
   Duration serving_start_time{};
 
   // GPU-hours of the whole replay, inside the window or not.
   double allocated = 0;
+  double allocated_for_window = 0;  // The part that is for work recorded inside the window.
   double lost_work = 0;
   double checkpoints = 0;  // And restarts.
   double slowdown = 0;

@@ -6,6 +6,8 @@ namespace unidle::replay {
 namespace {
 
 constexpr int kMostFruitlessRuns = 100;
+// With this many failures expected before it can save its work, one run in 22,000 gets that far.
+constexpr double kHopelessFailures = 10;
 
 std::size_t DatasetsIn(const Scenario& scenario) {
   return static_cast<std::size_t>(
@@ -94,6 +96,21 @@ void Runner::ChangeTenants(JobId id, bool joins) {
   }
 }
 
+double Runner::LossRateOf(const Job& job) const {
+  double rate = 0;
+  for (const placement::Seat& seat : job.seats) {
+    rate += disruptions_.LossRate(seat.node);
+  }
+  return rate;
+}
+
+bool Runner::ChangesModel(JobId id) const {
+  const Node* then = RecordedNodeOf(workload_, workload_.RunOf(workload_.tasks[id]));
+  const Node& now = replayed_.history.nodes[jobs_.at(id).seats[0].node];
+  return then != nullptr && !now.cards.empty() &&
+         std::ranges::count(then->cards, now.cards[0].model, &CardSet::model) == 0;
+}
+
 Rhythm Runner::RhythmOf(JobId id) const {
   const Job& job = jobs_.at(id);
   Rhythm rhythm{.lead = job.owed + job.cold_start, .cost = scenario_.checkpoint_cost.value_or({})};
@@ -102,11 +119,7 @@ Rhythm Runner::RhythmOf(JobId id) const {
   }
   rhythm.interval = scenario_.checkpoint_interval.value_or({});
   if (scenario_.best_interval) {
-    double rate = 0;
-    for (const placement::Seat& seat : job.seats) {
-      rate += disruptions_.LossRate(seat.node);
-    }
-    rhythm.interval = BestInterval(rhythm.cost, rate);
+    rhythm.interval = BestInterval(rhythm.cost, LossRateOf(job));
   }
   return rhythm;
 }
@@ -114,10 +127,14 @@ Rhythm Runner::RhythmOf(JobId id) const {
 void Runner::Start(JobId id, const Seats& seats, Time now) {
   Job& job = jobs_.at(id);
   Fate& fate = replayed_.fates[id];
-  fate.first_start = fate.first_start.value_or(now);
   fate.delay += now - job.eligible;
   ++running_;
   job.seats = seats;
+  if (!fate.first_start) {
+    fate.first_start = now;
+    job.cold_credit = job.course.cold_start;
+    replayed_.incidents.model_changes += ChangesModel(id) ? 1 : 0;
+  }
   job.since = now;
   job.effort = {};
   job.cold_start = job.course.cold_start;
@@ -157,7 +174,10 @@ void Runner::CloseStay(JobId id, bool last, Time now) {
   incidents.cold_starts += gpus * Hours(cold);
   incidents.checkpoints += gpus * Hours(spent - stay.work - cold);
   incidents.slowdown += std::max(std::min(held, gpus) * Hours(stay.span.length()) - gpus * Hours(spent), 0.0);
-  replayed_.fates[id].delay += stay.span.length() - stay.work - cold;
+  incidents.allocated_for_window += job.course.window_share * held * Hours(stay.span.length());
+  const Duration credit = std::min(cold, job.cold_credit);
+  job.cold_credit -= credit;
+  replayed_.fates[id].delay += stay.span.length() - stay.work - credit;
   if (recorder_) {
     recorder_->Add(workload_.tasks[id], job.course, stay, job.seats);
   }
@@ -186,13 +206,23 @@ bool Runner::Stop(JobId id, Cut cut, Time now) {
   const Duration unpaid = std::clamp(job.rhythm.lead - job.effort, Duration{}, job.owed);
   // A server or a session has no work to lose: it carries on for the rest of its time.
   const bool is_batch = IsBatch(workload_.RunOf(workload_.tasks[id]));
-  const Duration kept = cut == Cut::kSaved || !is_batch ? done : job.rhythm.WorkSaved(job.effort);
+  const bool loses = is_batch && (cut == Cut::kFailed || cut == Cut::kRequeued);
+  const Duration kept = loses ? job.rhythm.WorkSaved(job.effort) : done;
   job.done += kept;
   job.owed = cut == Cut::kSaved && is_batch ? unpaid + job.rhythm.cost : scenario_.restart_cost;
+  if (cut == Cut::kCleared) {
+    job.owed = unpaid;
+  }
   replayed_.incidents.lost_work += ToGpus(job.course.gpus) * Hours(done - kept);
   replayed_.fates[id].delay += done - kept;
+  if (cut != Cut::kFailed) {
+    return true;
+  }
   job.fruitless_runs = kept > Duration{} ? 0 : job.fruitless_runs + 1;
-  return job.fruitless_runs < kMostFruitlessRuns;
+  const Duration left = GoalOf(job) - job.done;
+  const Duration to_safety =
+      job.rhythm.interval > Duration{} ? std::min(left, job.rhythm.interval + job.rhythm.cost) : left;
+  return job.fruitless_runs < kMostFruitlessRuns && !(loses && LossRateOf(job) * Hours(to_safety) > kHopelessFailures);
 }
 
 Runner::Step Runner::Proceed(JobId id, Time now) {

@@ -21,7 +21,12 @@ class Runner {
   using Seats = std::vector<placement::Seat>;
 
   // How a run is cut off.
-  enum class Cut : std::uint8_t { kSaved, kLost };
+  enum class Cut : std::uint8_t {
+    kSaved,
+    kRequeued,  // It loses the work since its last checkpoint, as it does in a failure.
+    kFailed,
+    kCleared,  // From a node that was empty then in the record, at no cost.
+  };
   // What a job whose clock is due does next.
   struct Step {
     enum class What : std::uint8_t { kGoesOn, kFinishes, kIsReclaimed, kPauses };
@@ -39,7 +44,7 @@ class Runner {
   void Wake(JobId id, Time now) { jobs_.at(id).eligible = now; }
   void Start(JobId id, const Seats& seats, Time now);
   void Resize(JobId id, const Seats& seats, Time now);
-  // False for a job that has lost all its work so often that it will never end.
+  // False for a job that has failed so often, or is so likely to, that it will never end.
   bool Stop(JobId id, Cut cut, Time now);
   Step Proceed(JobId id, Time now);
   void Forget(JobId id, bool waits);
@@ -54,8 +59,9 @@ class Runner {
     Rules::Flows flows;
     std::int64_t full_milli = 0;  // With every extra.
     std::size_t next_pause = 0;
-    Duration done{};  // Work that is safe, as of the run's beginning.
-    Duration owed{};  // For checkpoints and restarts, to be spent when it next runs.
+    Duration done{};         // Work that is safe, as of the run's beginning.
+    Duration owed{};         // For checkpoints and restarts, to be spent when it next runs.
+    Duration cold_credit{};  // What is left of its one recorded cold start. Any more is delay.
     int fruitless_runs = 0;
 
     Seats seats;
@@ -70,6 +76,8 @@ class Runner {
   [[nodiscard]] static Duration GoalOf(const Job& job);
   [[nodiscard]] std::uint64_t DatasetOf(JobId id) const;
   [[nodiscard]] double SpeedOf(JobId id) const;
+  [[nodiscard]] double LossRateOf(const Job& job) const;
+  [[nodiscard]] bool ChangesModel(JobId id) const;
   [[nodiscard]] Rhythm RhythmOf(JobId id) const;
   void ChangeTenants(JobId id, bool joins);
   void CloseStay(JobId id, bool last, Time now);

@@ -37,8 +37,8 @@ std::optional<std::string> FindQueueFault(const std::vector<QueueRule>& queues) 
     if (!parent.members.empty()) {
       return fmt::format("queue {} has both members and queues under it", Quoted(parent.name));
     }
-    if ((promised[parent.name] += queue.quota.value_or(0)) >
-        parent.quota.value_or(parent.limit.value_or(1e18)) + 1e-6) {
+    promised[parent.name] += queue.quota.value_or(0);
+    if (promised[parent.name] > parent.quota.value_or(parent.limit.value_or(1e18)) + 1e-6) {
       return fmt::format("the quotas under queue {} add up to more than it has", Quoted(parent.name));
     }
   }

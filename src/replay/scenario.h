@@ -72,6 +72,7 @@ struct Scenario {
 
   std::optional<bool> shared_pool;
   std::vector<std::pair<std::string, int>> partition_nodes;
+  bool keep_models = false;
   bool keep_quotas = true;
   bool keep_reservations = true;
   bool whole_nodes = false;

@@ -26,8 +26,10 @@ std::optional<double> CardMemoryMib(const Node& node, const Names& names) {
 
 }  // namespace
 
-Shaper::ReachKey Shaper::KeyOf(const Run& run) {
-  return {run.wanted_model, run.partition, run.reservation, run.gpus > 0};
+Shaper::ReachKey Shaper::KeyOf(const Run& run) const {
+  const Node* node = scenario_.keep_models ? RecordedNodeOf(workload_, run) : nullptr;
+  return {run.wanted_model, run.partition, run.reservation, run.gpus > 0,
+          node == nullptr ? Name::kNone : node->cards[0].model};
 }
 
 Shaper::Shaper(const Workload& workload, const Site& site, const Scenario& scenario, placement::Fleet& fleet)
@@ -56,7 +58,11 @@ Shaper::Reach Shaper::FindReach(const Run& run, placement::Fleet& fleet) const {
   std::vector<std::uint32_t> kinds;
   for (std::uint32_t kind = 0; kind < site_.kind_examples.size(); ++kind) {
     const Node& node = frame.nodes[site_.kind_examples[kind]];
-    const bool has_gpus = node.gpus > 0 && HasModel(node, frame.Text(run.wanted_model), frame);
+    const Name kept_model = std::get<4>(KeyOf(run));
+    const bool has_gpus =
+        node.gpus > 0 &&
+        (kept_model == Name::kNone || std::ranges::count(node.cards, kept_model, &CardSet::model) > 0) &&
+        HasModel(node, frame.Text(run.wanted_model), frame);
     // Pooling is for GPU jobs, and lets no other job onto nodes that it was kept from.
     const auto recorded = run.gpus == 0 ? workload_.history->FindNode(node.name) : std::nullopt;
     const Node& ruled = recorded && scenario_.shared_pool == true ? workload_.history->nodes[*recorded] : node;
@@ -122,6 +128,11 @@ std::vector<GpuUnits> Shaper::FewestNodes(const Run& run, GpuUnits gpus, const R
     for (std::size_t i = 0; i < count && left > 0 && each > 0 && parts.size() < kMostMembers; ++i) {
       left -= parts.emplace_back(std::min(each, left));
     }
+  }
+  // More than the cluster has, but an elastic job may still run on some of its parts.
+  while (left > 0 && !parts.empty() && parts.size() < kMostMembers) {
+    const GpuUnits part = std::min(parts.front(), left);
+    left -= parts.emplace_back(part);
   }
   return left > 0 || IsPod(run) ? std::vector{gpus} : parts;
 }

@@ -26,7 +26,7 @@ class Shaper {
   [[nodiscard]] Shaped Shape(const Task& task, GpuUnits gpus) const;
 
  private:
-  using ReachKey = std::tuple<Name, Name, Name, bool>;
+  using ReachKey = std::tuple<Name, Name, Name, bool, Name>;
   struct Reach {
     placement::ReachId id = placement::kEverywhere;
     placement::MigShape mig = placement::MigShape::kNone;  // Where the run's GPU type is an instance that is on offer.
@@ -35,7 +35,7 @@ class Shaper {
     std::vector<std::pair<placement::MachineSpec, std::size_t>> builds;  // Largest first, with their counts.
   };
 
-  static ReachKey KeyOf(const Run& run);
+  [[nodiscard]] ReachKey KeyOf(const Run& run) const;
   [[nodiscard]] Reach FindReach(const Run& run, placement::Fleet& fleet) const;
   [[nodiscard]] std::vector<GpuUnits> RecordedSplit(const Run& run, GpuUnits gpus) const;
   [[nodiscard]] static std::vector<GpuUnits> FewestNodes(const Run& run, GpuUnits gpus, const Reach& reach);

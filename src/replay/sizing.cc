@@ -139,7 +139,13 @@ class Search {
     const auto most = static_cast<std::size_t>(std::min<double>(limits::kNodes, limits::kDevices / std::ceil(each)));
     // With this many nodes, every job that the pool's sorts of node can hold at all is run.
     auto enough = std::min(most, static_cast<std::size_t>(std::max(2 * mean_load, 2 * ToGpus(largest_)) / each) + 1);
-    const std::size_t generous = std::min(most, std::max({enough, pool_.nodes.size(), Wide()}));
+    double promised = 0;
+    for (const QueueRule& queue : scenario_.queues) {
+      promised += queue.quota.value_or(0);
+    }
+    const std::size_t generous =
+        std::min(most, std::max({enough, pool_.nodes.size(), NodesFor(largest_), NodesFor(ToUnits(promised)),
+                                 static_cast<std::size_t>(scenario_.spot_nodes.value_or(0))}));
     unrunnable_ = UNIDLE_TRY(ReplayOn(generous, Duration::max())).unrun.size();
     std::size_t too_few = 0;
     while (!UNIDLE_TRY(Suffices(enough))) {
@@ -156,9 +162,9 @@ class Search {
   }
 
  private:
-  [[nodiscard]] std::size_t Wide() const {
+  [[nodiscard]] std::size_t NodesFor(GpuUnits gpus) const {
     const GpuUnits smallest = std::ranges::min(pool_.nodes, {}, &Node::gpus).gpus;
-    return static_cast<std::size_t>((largest_ + smallest - 1) / smallest);
+    return static_cast<std::size_t>((gpus + smallest - 1) / smallest);
   }
 
   Result<Replayed> ReplayOn(std::size_t count, Duration most_waiting) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "base/escape.h"
 #include "replay/idle_levers.h"
@@ -45,11 +46,13 @@ std::optional<Fidelity> CompareWaits(const Workload& workload, const Replayed& r
   for (std::size_t i = 0; i < workload.tasks.size(); ++i) {
     const Task& task = workload.tasks[i];
     const Run& run = workload.RunOf(task);
-    if (run.gpus == 0 || !run.eligible || run.start_assumed || !replayed.fates[i].first_start ||
-        task.arrival < workload.window.from) {
+    if (run.gpus == 0 || !run.eligible || run.start_assumed || task.arrival < workload.window.from) {
       continue;
     }
     const double then = recorded.emplace_back(Seconds(*run.start - task.arrival), ToGpus(run.gpus)).first;
+    if (!replayed.fates[i].first_start) {
+      continue;
+    }
     const double now =
         again.emplace_back(Seconds(*replayed.fates[i].first_start - task.arrival), ToGpus(run.gpus)).first;
     close += std::abs(now - then) <= std::max(kCloseSeconds, then / 4) ? 1 : 0;
@@ -57,7 +60,7 @@ std::optional<Fidelity> CompareWaits(const Workload& workload, const Replayed& r
     recorded_day.Add(then, 1);
     replayed_day.Add(now, 1);
   }
-  if (recorded.empty()) {
+  if (again.empty()) {
     return std::nullopt;
   }
   const double share = close / static_cast<double>(recorded.size());
@@ -139,7 +142,7 @@ Result<Verdict> JudgeUnnamed(const Workload& workload, const History& recorded, 
   }
   const Site site = UNIDLE_TRY(MakeSite(frame, scenario, verdict.notes));
   Replayed replayed = UNIDLE_TRY(Replay(workload, site, scenario, {}, verdict.notes));
-  WarnOfIdleLevers(workload, site, scenario, replayed.incidents, verdict.notes);
+  WarnOfIdleLevers(workload, site, scenario, replayed, verdict.notes);
   verdict.incidents = replayed.incidents;
   AddFates(workload, replayed, verdict);
   if (options.compare_waits) {
@@ -174,6 +177,14 @@ Delays Delays::Of(Samples seconds_and_gpus) {
     delays.percentiles.push_back(seconds_and_gpus[std::max<std::size_t>(rank, 1) - 1].first);
   }
   return delays;
+}
+
+bool Verdict::Covers(const Verdict& other) const {
+  std::multiset<std::string_view> theirs;
+  for (const NamedUnrun& job : other.unrun) {
+    theirs.insert(job.job);
+  }
+  return std::ranges::all_of(unrun, [&](const NamedUnrun& job) { return !theirs.extract(job.job).empty(); });
 }
 
 bool Fidelity::is_fair() const {

@@ -58,6 +58,8 @@ struct Verdict {
   std::optional<History> history;
   Notes notes;
 
+  // Whether it ran every job that the other did, so that their figures can be compared.
+  [[nodiscard]] bool Covers(const Verdict& other) const;
   // GPU-hours that were free while jobs waited for them.
   [[nodiscard]] static double Blocked(const Buckets& buckets) {
     return buckets[Bucket::kHeldBack] + buckets[Bucket::kStranded] + buckets[Bucket::kFragmented];

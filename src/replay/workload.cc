@@ -30,6 +30,14 @@ void NameFamilies(Workload& workload) {
 
 }  // namespace
 
+const Node* RecordedNodeOf(const Workload& workload, const Run& run) {
+  if (run.gpus == 0 || run.placement_count == 0) {
+    return nullptr;
+  }
+  const Node& node = workload.history->nodes[workload.history->PlacementsOf(run)[0].node];
+  return node.cards.empty() || node.cards[0].model == Name::kNone ? nullptr : &node;
+}
+
 Result<Workload> MakeWorkload(const History& history, const Usage& usage, Span window, Notes& notes) {
   if (!history.knows.dates) {
     return InputError("some jobs have a duration and no time, so there is no order to replay them in");
@@ -70,6 +78,7 @@ Result<Workload> MakeWorkload(const History& history, const Usage& usage, Span w
   });
   NameFamilies(workload);
   workload.recorded_placement = RecordedPlacement(workload);
+  workload.emptied = Emptyings(workload);
   workload.announced = Announcements(workload);
   return workload;
 }

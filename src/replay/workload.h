@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "ledger/usage.h"
@@ -24,9 +25,13 @@ struct Workload {
   std::vector<Task> tasks;  // By arrival.
   placement::Policy recorded_placement = placement::Policy::kTightest;
   std::vector<Time> announced;  // By reservation: the earliest time at which the scheduler can have known of it.
+  std::map<std::pair<Name, Time>, Time> emptied;  // By node and the start of its outage: when its last job had left.
 
   [[nodiscard]] const Run& RunOf(const Task& task) const { return history->runs[task.run]; }
 };
+
+// The first node of a GPU job, where it and its model are known.
+const Node* RecordedNodeOf(const Workload& workload, const Run& run);
 
 // Fails if the history has no jobs that can be replayed. Warns of those that it leaves out.
 Result<Workload> MakeWorkload(const History& history, const Usage& usage, Span window, Notes& notes);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 #include <functional>
 #include <map>
 
@@ -60,7 +61,7 @@ double Stops(const Verdict& verdict, StopCause cause) {
 }
 
 void AddEvents(Builder& table) {
-  table.Begin("Events");
+  table.Begin("Events, whole replay");
   table.Add("preemptions", FormatAmount, [](const Verdict& v) {
     return Stops(v, StopCause::kPriority) + Stops(v, StopCause::kReclaim) + Stops(v, StopCause::kOrder);
   });
@@ -68,10 +69,11 @@ void AddEvents(Builder& table) {
   table.AddIncident("resizes", &Incidents::resizes);
   table.AddIncident("idle jobs reclaimed", &Incidents::idle_reclaims);
   table.AddIncident("jobs on shared GPUs", &Incidents::shared_jobs);
+  table.AddIncident("jobs on another model", &Incidents::model_changes);
   table.AddIncident("node failures", &Incidents::node_failures);
   table.AddIncident("spot interruptions", &Incidents::spot_interruptions);
   table.AddIncident("runs cut off by those", &Incidents::runs_lost);
-  table.Begin("GPU-hours spent on");
+  table.Begin("Its GPU-hours spent on");
   table.AddIncident("work that was lost", &Incidents::lost_work);
   table.AddIncident("checkpoints, restarts", &Incidents::checkpoints);
   table.AddIncident("slowdown", &Incidents::slowdown);
@@ -103,24 +105,32 @@ std::string Scope(const Simulation& simulation) {
 std::string Headline(const Simulation& simulation) {
   const Verdict& baseline = simulation.verdicts[0];
   const auto figure = [&](const Verdict& v) { return simulation.size_for_delay ? v.gpus : v.delays.mean; };
-  // A scenario that leaves jobs out does not win by it.
-  const Verdict& best = *std::ranges::min_element(
-      simulation.verdicts, {}, [&](const Verdict& v) { return std::pair(v.unrun.size(), figure(v)); });
-  if (baseline.delays.jobs == 0 && &best == &baseline) {
-    return "No job could be run";
+  std::vector<const Verdict*> comparable;
+  for (const Verdict& verdict : simulation.verdicts) {
+    if (verdict.Covers(baseline)) {
+      comparable.push_back(&verdict);
+    }
   }
-  if (simulation.size_for_delay) {
-    const std::string needs = fmt::format("A mean delay of {} takes {} GPUs",
-                                          FormatDuration(*simulation.size_for_delay), FormatAmount(baseline.gpus));
-    return figure(best) >= figure(baseline)
-               ? needs
-               : fmt::format("{}; {} takes {}, {} fewer", needs, best.scenario.name, FormatAmount(best.gpus),
-                             FormatPercent(1 - best.gpus / baseline.gpus));
+  const auto [best, worst] = std::ranges::minmax(comparable, {}, [&](const Verdict* v) { return figure(*v); });
+  std::string headline = simulation.size_for_delay
+                             ? fmt::format("A mean delay of {} takes {} GPUs",
+                                           FormatDuration(*simulation.size_for_delay), FormatAmount(baseline.gpus))
+                             : "The baseline's mean delay is " + Length(baseline.delays.mean);
+  for (const Verdict* other : {best, worst}) {
+    if (figure(*other) == figure(baseline)) {
+      continue;
+    }
+    headline +=
+        simulation.size_for_delay
+            ? fmt::format("; {} takes {}, {} {}", other->scenario.name, FormatAmount(other->gpus),
+                          FormatPercent(std::abs(1 - other->gpus / baseline.gpus)), other == best ? "fewer" : "more")
+            : fmt::format("; {} makes it {}", other->scenario.name, Length(other->delays.mean));
   }
-  const std::string mean = "The baseline's mean delay is " + Length(baseline.delays.mean);
-  return figure(best) >= figure(baseline)
-             ? mean
-             : fmt::format("{}; {} makes it {}", mean, best.scenario.name, Length(best.delays.mean));
+  if (const std::size_t others = simulation.verdicts.size() - comparable.size(); others > 0) {
+    headline += fmt::format(". {} more jobs unrun, and cannot be compared",
+                            Counted(others, "scenario") + (others == 1 ? " leaves" : " leave"));
+  }
+  return baseline.delays.jobs == 0 ? "The baseline could run no job" : headline;
 }
 
 std::vector<Block> Blocks(const Simulation& simulation) {
@@ -138,13 +148,13 @@ std::vector<Block> Blocks(const Simulation& simulation) {
   table.Add("longest", Length, Delay([](const replay::Delays& d) { return d.percentiles[100]; }));
   table.Add("mean of CPU-only jobs", Length, [](const Verdict& v) { return v.cpu_job_delay_s; });
   AddEvents(table);
-  table.Begin("Ledger, in GPU-hours");
+  table.Begin("Ledger of the window");
   for (const Bucket bucket : wording::kBucketOrder) {
     table.Add(wording::Label(NameOf(bucket)), FormatAmount,
               [&](const Verdict& v) { return v.ledger.hours.buckets[bucket]; });
   }
   const auto money = [&](double amount) { return FormatMoney(amount, simulation.currency); };
-  table.Begin(simulation.verdicts[0].prices_assumed ? "Money, assumed prices" : "Money");
+  table.Begin(std::ranges::any_of(simulation.verdicts, &Verdict::prices_assumed) ? "Money, assumed prices" : "Money");
   table.Add("paid for", money, [](const Verdict& v) { return v.ledger.cost.buckets.Sum(); });
   table.Add("held by jobs", money, [](const Verdict& v) { return v.ledger.cost.allocated(); });
   table.Add("free as jobs waited", money, [](const Verdict& v) { return Verdict::Blocked(v.ledger.cost.buckets); });
@@ -177,6 +187,7 @@ std::vector<std::string> Remarks(const Simulation& simulation) {
       }
     }
     std::vector<std::string> pools;
+    pools.reserve(verdict.pools.size());
     for (const replay::PoolSize& pool : verdict.pools) {
       pools.push_back(pool.name + " " + FormatAmount(pool.gpus));
     }

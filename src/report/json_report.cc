@@ -146,7 +146,8 @@ Out GainOf(const std::optional<Gain>& gain) {
           {"mean_delay_before_s", Number(gain->mean_delay_before_s)},
           {"mean_delay_after_s", Number(gain->mean_delay_after_s)},
           {"change", gain->change},
-          {"settings", gain->settings}};
+          {"settings", gain->settings},
+          {"caveats", gain->caveats}};
 }
 
 Out ReplayOf(const Audit& audit) {

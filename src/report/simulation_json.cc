@@ -31,6 +31,7 @@ Out EventsOf(const replay::Incidents& incidents) {
           {"resizes", incidents.resizes},
           {"idle_reclaims", incidents.idle_reclaims},
           {"shared_jobs", incidents.shared_jobs},
+          {"model_changes", incidents.model_changes},
           {"node_failures", incidents.node_failures},
           {"spot_interruptions", incidents.spot_interruptions},
           {"runs_lost", incidents.runs_lost},

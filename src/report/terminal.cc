@@ -150,9 +150,11 @@ class Printer {
       std::string line = fmt::format("{}. {}: {}", i + 1, finding.title, wording::Size(audit_, finding));
       if (finding.gain) {
         const std::string back = fmt::format("; {} back", FormatAmount(std::max(finding.gain->gpu_hours(), 0.0)));
-        line = CountCharacters(line + back) <= kColumns || !line.contains(", ")
-                   ? line + back
-                   : line.substr(0, line.rfind(", ")) + back;
+        // The cost gives way to it.
+        if (CountCharacters(line) + back.size() > kColumns && line.contains(", ")) {
+          line.erase(line.rfind(", "));
+        }
+        line += back;
       }
       for (std::size_t owners = std::min<std::size_t>(finding.owners.size(), 2); owners > 0 && !line.ends_with(')');
            --owners) {

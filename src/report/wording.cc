@@ -196,7 +196,8 @@ std::string Replayed(const Audit& audit, const Finding& finding) {
          (gain.freed_gpu_hours >= 0.005 && gain.unblocked_gpu_hours >= 0.005
               ? fmt::format(" Of those GPU-hours, {} are no longer held, and {} no longer stand free while jobs wait.",
                             FormatAmount(gain.freed_gpu_hours), FormatAmount(gain.unblocked_gpu_hours))
-              : "");
+              : "") +
+         (gain.caveats.empty() ? "" : " " + Join(gain.caveats, " "));
 }
 
 std::string Owners(const Finding& finding, std::size_t most) {

@@ -10,11 +10,13 @@ namespace {
 // Under Order::kUnidle, a job that has waited this long goes before all that have waited less, and nodes are kept for
 // it on the word of limits alone. So it starts, whatever the run times learnt say.
 constexpr Duration kOverdue = std::chrono::days{1};
+// On an overloaded cluster, where every job would be overdue, it takes this many times the usual wait.
+constexpr double kOverdueUsualWaits = 8;
 
 }  // namespace
 
 bool Cycle::IsOverdue(JobId job) const {
-  return state_.config().order == Order::kUnidle && state_.job(job).WaitedBy(now_) >= kOverdue;
+  return state_.config().order == Order::kUnidle && state_.job(job).WaitedBy(now_) >= overdue_;
 }
 
 Cycle::Turn Cycle::TurnOf(const State::LineKey& key, Line& line) {
@@ -43,10 +45,16 @@ void Cycle::Rank(std::vector<Turn>& turns) {
 std::optional<Refusal> Cycle::CheckLimits(JobId job) const {
   const Request& request = state_.RequestOf(job);
   const Queues& queues = state_.queues();
-  for (const auto& [queue, waiter] : queue_waiter_) {
-    if (state_.MilliOf(job) > 0 && queues.Fork(queue, request.queue) == queue) {
-      return Refusal{job, Reason::kBehind, waiter};
+  const auto behind = [&](const std::map<QueueId, JobId>& waiters) -> std::optional<Refusal> {
+    for (const auto& [queue, waiter] : waiters) {
+      if (state_.MilliOf(job) > 0 && queues.Fork(queue, request.queue) == queue) {
+        return Refusal{job, Reason::kBehind, waiter};
+      }
     }
+    return std::nullopt;
+  };
+  if (const auto refusal = behind(queue_waiter_)) {
+    return refusal;
   }
   for (const Charge& charge : request.charges) {
     if (charge.amount > state_.cap_left_[charge.cap] || cap_waiter_.contains(charge.cap)) {
@@ -57,6 +65,9 @@ std::optional<Refusal> Cycle::CheckLimits(JobId job) const {
     return Refusal{job, Reason::kQueueLimit, *queue};
   }
   if (state_.config().reclaims && !request.preemptible) {
+    if (const auto refusal = behind(quota_waiter_)) {
+      return refusal;
+    }
     if (const auto queue = queues.PastQuota(request.queue, state_.MilliOf(job))) {
       return Refusal{job, Reason::kQueueQuota, *queue};
     }
@@ -78,8 +89,9 @@ std::optional<Refusal> Cycle::TryFreeRoom(JobId job, Duration likely) {
   }
   if (const auto found = failures_.find(request.gang); found != failures_.end()) {
     const auto& [known, other, other_likely] = found->second;
-    const bool no_easier = request.reservation == other->reservation &&
-                           request.checkpoint_cost == other->checkpoint_cost && likely >= other_likely &&
+    const bool no_easier = request.reservation == other->reservation && request.queue == other->queue &&
+                           request.priority == other->priority && request.checkpoint_cost == other->checkpoint_cost &&
+                           likely >= other_likely &&
                            (request.limit == other->limit || (other->limit && request.limit > other->limit));
     if (known.reason == Reason::kNoRoom || no_easier) {
       return Refusal{job, known.reason, known.subject};
@@ -116,7 +128,11 @@ std::optional<Refusal> Cycle::TryStart(Line& line) {
 void Cycle::KeepRoom(const Refusal& refusal) {
   const Config& config = state_.config();
   const JobId job = refusal.job;
-  // As in Slurm, backfill lets later jobs pass one that is at a limit.
+  // Nothing is kept for a job whose nodes are down, since they may never come back.
+  if (state_.fleet().has_closed() && !CouldFitOpenNodes(state_.fleet(), state_.GangOf(job))) {
+    return;
+  }
+  // As in Slurm, backfill lets later jobs pass one that is at a cap.
   const bool insists = config.order == Order::kFifo || IsOverdue(job);
   switch (refusal.reason) {
     case Reason::kCap:
@@ -125,11 +141,10 @@ void Cycle::KeepRoom(const Refusal& refusal) {
       }
       return;
     case Reason::kQueueLimit:
-      if (config.order != Order::kUnidle || insists) {
-        queue_waiter_.try_emplace(refusal.subject, job);
-      }
-      return;
     case Reason::kQueueQuota:
+      if (config.order != Order::kUnidle || insists) {
+        (refusal.reason == Reason::kQueueLimit ? queue_waiter_ : quota_waiter_).try_emplace(refusal.subject, job);
+      }
       return;
     case Reason::kBehind:
       if (CheckLimits(job)) {
@@ -154,6 +169,7 @@ bool Cycle::Pass() {
   decisions_.refusals.clear();
   cap_waiter_.clear();
   queue_waiter_.clear();
+  quota_waiter_.clear();
   failures_.clear();
   std::vector<Turn> turns;
   turns.reserve(state_.lines_.size());
@@ -187,11 +203,12 @@ bool Cycle::Pass() {
 
 Decisions Cycle::Run() {
   state_.Advance(now_);
+  overdue_ = std::max(kOverdue, DurationOf(3600 * kOverdueUsualWaits * state_.usual_wait_h_).value_or(kOverdue));
   ReleaseExtras();
   while (!Pass()) {
   }
   GrantExtras();
-  if (state_.has_waiting() && !state_.reservation_edges_.empty()) {
+  if ((state_.has_waiting() || !state_.elastic().empty()) && !state_.reservation_edges_.empty()) {
     ReviewBy(*state_.reservation_edges_.begin());
   }
   // A job that ends its minimum run may be one that a waiting job can stop.

@@ -41,6 +41,9 @@ class Cycle {
   void ReviewBy(Time time) { decisions_.review = std::min(decisions_.review, time); }
 
   bool Preempt(Line& line, const placement::Admit& admit);
+  // Whether the job may stop the victim, beside those `chosen` that are still running.
+  [[nodiscard]] bool Outranks(JobId job, JobId victim, std::span<const JobId> chosen) const;
+  [[nodiscard]] bool MayReclaim(JobId job, JobId victim, std::span<const JobId> chosen, Queues::Entitlement by) const;
   bool PreemptWithinLimit(JobId job, QueueId limited, const placement::Admit& admit);
   bool PreemptForPriority(JobId job, const placement::Admit& admit);
   bool Reclaim(JobId job, Queues::Entitlement by, const placement::Admit& admit);
@@ -56,11 +59,13 @@ class Cycle {
 
   State& state_;
   Time now_;
+  Duration overdue_{};
   Evictor evictor_;
   Decisions decisions_;
   std::optional<Plan> plan_;
   std::map<std::uint32_t, JobId> cap_waiter_;  // Who is first in line for a cap, and for a queue's limit.
   std::map<QueueId, JobId> queue_waiter_;
+  std::map<QueueId, JobId> quota_waiter_;  // Among the jobs that cannot be preempted.
   // A gang that found no room finds none for a job that would stay longer. Rooms and plans only shrink in a pass.
   struct Failure {
     Refusal refusal;

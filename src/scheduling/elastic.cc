@@ -7,7 +7,7 @@
 namespace unidle::scheduling {
 
 void Cycle::ReleaseExtras() {
-  if (!state_.has_waiting()) {
+  if (!state_.has_waiting() && !state_.any_reservation_) {
     return;
   }
   for (const JobId job : state_.elastic()) {
@@ -24,14 +24,18 @@ void Cycle::Grow(JobId job, const Seats& former) {
   const placement::Gang extra{{gang.members.back()}};
   Seats& seats = state_.jobs_[job].seats;
   const placement::Admit admit = [&](std::uint32_t node, const placement::Need&) {
-    return !gang.apart || std::ranges::count(seats, node, &placement::Seat::node) == 0;
+    const auto is_others = [&](const Hold& hold) {
+      return hold.owner != request.reservation && hold.span.Contains(now_);
+    };
+    return (!gang.apart || std::ranges::count(seats, node, &placement::Seat::node) == 0) &&
+           std::ranges::none_of(state_.reserved_[node], is_others);
   };
   const auto may_grow = [&] {
     return seats.size() < gang.members.size() + request.extras &&
            !state_.queues().PastLimit(request.queue, extra.gpu_milli());
   };
   for (const placement::Seat& seat : former) {
-    if (may_grow() && state_.fleet()[seat.node].IsFree(seat)) {
+    if (may_grow() && state_.fleet()[seat.node].IsFree(seat) && admit(seat.node, seat.need)) {
       state_.fleet_.Take(seats.emplace_back(seat));
       state_.BookExtra(job, 1, now_);
     }

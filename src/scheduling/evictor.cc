@@ -100,6 +100,7 @@ bool Evictor::MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement
     }
     trial.Seat(best.node, need);
   }
+  trial.SpareNeedless();
   return true;
 }
 

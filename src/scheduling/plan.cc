@@ -8,6 +8,7 @@ namespace {
 
 // What Slurm, too, assumes of a job that has no limit.
 constexpr Duration kNoLimit = std::chrono::days{365};
+constexpr int kMinRunsInLongGap = 4;
 
 double AsCost(Time time) { return static_cast<double>(time.time_since_epoch().count()); }
 Time AsTime(double cost) { return Time{Duration{static_cast<std::int64_t>(cost)}}; }
@@ -127,10 +128,14 @@ std::optional<Refusal> Plan::Objection(JobId job, Duration likely, std::uint32_t
   }
   const auto kept = kept_.find(node);
   for (const Kept& hold : kept == kept_.end() ? std::span<const Kept>() : kept->second) {
-    // A job that can be stopped at no loss is no obstacle until the waiting one is overdue.
-    const bool harmless = hold.trust == Trust::kRunTimes && request.checkpoint_cost;
-    if (!harmless &&
-        Overlaps(hold.span, now_, hold.trust == Trust::kLimits ? request.limit.value_or(kNoLimit) : likely)) {
+    Duration stay = hold.trust == Trust::kLimits ? request.limit.value_or(kNoLimit) : likely;
+    // A job of the same rank that can be stopped at no loss may use a long gap, until the waiting one is overdue.
+    const Request& waiting = state_.RequestOf(hold.owner);
+    if (hold.trust == Trust::kRunTimes && request.checkpoint_cost && request.priority == waiting.priority &&
+        request.queue == waiting.queue) {
+      stay = std::min(stay, kMinRunsInLongGap * state_.MinRunOf(job));
+    }
+    if (Overlaps(hold.span, now_, stay)) {
       return Refusal{job, Reason::kBehind, hold.owner};
     }
   }

@@ -16,6 +16,7 @@ constexpr double kMargin = 4;
 constexpr double kWaitShare = 0.25;
 // A failed attempt is repeated once the job has waited longer by one such part.
 constexpr int kAttemptsPerDoubling = 8;
+constexpr Duration kShortestTurn = std::chrono::minutes{15};
 constexpr Duration kShortestPause = std::chrono::seconds{10};
 
 }  // namespace
@@ -30,34 +31,64 @@ std::int64_t Cycle::GivenBy(QueueId giver, QueueId taker, std::span<const JobId>
   return given;
 }
 
-bool Cycle::PreemptWithinLimit(JobId job, QueueId limited, const placement::Admit& admit) {
+bool Cycle::Outranks(JobId job, JobId victim, std::span<const JobId> chosen) const {
   const Request& request = state_.RequestOf(job);
-  if (state_.stoppable_by_priority_.begin()->first >= request.priority) {
+  const Request& other = state_.RequestOf(victim);
+  const std::int64_t given = GivenBy(other.queue, request.queue, chosen) + state_.MilliOf(victim);
+  return other.priority < request.priority && state_.queues().KeepsQuota(other.queue, given, request.queue);
+}
+
+// A quota is taken back from any priority, and a fair share only from those that are no higher. Fair shares keep
+// shifting, so for them a job loses work only once, and with checkpoints runs twice as long before each further stop.
+bool Cycle::MayReclaim(JobId job, JobId victim, std::span<const JobId> chosen, Entitlement by) const {
+  const Request& request = state_.RequestOf(job);
+  const Request& other = state_.RequestOf(victim);
+  const Job& running = state_.job(victim);
+  const bool rested =
+      running.reclaims == 0 ||
+      (other.checkpoint_cost && now_ - running.since >= kShortestTurn * (std::int64_t{1} << running.reclaims));
+  return (by == Entitlement::kQuota || (other.priority <= request.priority && rested)) && state_.MilliOf(victim) > 0 &&
+         state_.queues().MayReclaim(request.queue, state_.MilliOf(job), other.queue,
+                                    GivenBy(other.queue, request.queue, chosen), by);
+}
+
+// Jobs under the same limit are stopped, wherever they run, until the job is within it.
+bool Cycle::PreemptWithinLimit(JobId job, QueueId limited, const placement::Admit& admit) {
+  const auto may_reclaim = [&](JobId victim, std::span<const JobId> chosen) {
+    return MayReclaim(job, victim, chosen, Entitlement::kQuota) ||
+           MayReclaim(job, victim, chosen, Entitlement::kFairShare);
+  };
+  const auto may_stop = [&](JobId victim, std::span<const JobId> chosen) {
+    return Outranks(job, victim, chosen) || may_reclaim(victim, chosen);
+  };
+  if (limited == state_.RequestOf(job).queue &&
+      state_.stoppable_by_priority_.begin()->first >= state_.RequestOf(job).priority) {
     return false;
   }
   std::set<std::tuple<int, double, JobId>> victims;
   for (std::uint32_t node = 0; node < state_.fleet().size(); ++node) {
-    for (const Resident resident : state_.ResidentsOf(node)) {
-      const Request& other = state_.RequestOf(resident.job);
-      if (state_.job(resident.job).stoppable && other.priority < request.priority && state_.MilliOf(resident.job) > 0 &&
-          state_.queues().Fork(other.queue, limited) == limited) {
-        victims.emplace(other.priority, state_.job(resident.job).stake, resident.job);
+    for (const auto& [other, seat] : state_.ResidentsOf(node)) {
+      if (state_.job(other).stoppable && state_.MilliOf(other) > 0 &&
+          state_.queues().Fork(state_.RequestOf(other).queue, limited) == limited && may_stop(other, {})) {
+        victims.emplace(state_.RequestOf(other).priority, state_.job(other).stake, ~other);
       }
     }
   }
   plan_->Settle();
   Trial trial(state_, job, now_);
-  for (const auto& [priority, stake, victim] : victims) {
-    if (!state_.queues().KeepsQuota(state_.RequestOf(victim).queue, state_.MilliOf(victim), request.queue)) {
-      continue;
-    }
-    trial.Evict(victim);
-    if (!CheckLimits(job) && trial.SeatAll(admit)) {
-      trial.Commit(StopCause::kPriority, decisions_);
-      return true;
+  StopCause cause = StopCause::kPriority;
+  for (auto next = victims.begin(); next != victims.end() && CheckLimits(job); ++next) {
+    if (const JobId victim = ~std::get<JobId>(*next); may_stop(victim, {})) {
+      cause = may_reclaim(victim, {}) ? StopCause::kReclaim : cause;
+      trial.Evict(victim);
     }
   }
-  return false;
+  if (CheckLimits(job) || !(trial.SeatAll(admit) || evictor_.MakeRoom(trial, job, Purpose::kRight, admit, may_stop))) {
+    return false;
+  }
+  trial.SpareNeedless();
+  trial.Commit(cause, decisions_);
+  return true;
 }
 
 // The lowest priority that frees enough is the highest that is touched.
@@ -67,9 +98,7 @@ bool Cycle::PreemptForPriority(JobId job, const placement::Admit& admit) {
   for (auto next = running.begin(); next != running.end() && next->first < request.priority;) {
     const int highest = next->first;
     const auto may_stop = [&](JobId victim, std::span<const JobId> chosen) {
-      const Request& other = state_.RequestOf(victim);
-      const std::int64_t given = GivenBy(other.queue, request.queue, chosen) + state_.MilliOf(victim);
-      return other.priority <= highest && state_.queues().KeepsQuota(other.queue, given, request.queue);
+      return state_.RequestOf(victim).priority <= highest && Outranks(job, victim, chosen);
     };
     plan_->Settle();
     if (Trial trial(state_, job, now_); evictor_.MakeRoom(trial, job, Purpose::kRight, admit, may_stop)) {
@@ -81,18 +110,12 @@ bool Cycle::PreemptForPriority(JobId job, const placement::Admit& admit) {
   return false;
 }
 
-// A quota is taken back from any priority; a fair share only from priorities that are no higher.
 bool Cycle::Reclaim(JobId job, Entitlement by, const placement::Admit& admit) {
-  const Request& request = state_.RequestOf(job);
-  const std::int64_t amount = state_.MilliOf(job);
-  if (amount == 0 || !state_.queues().IsEntitled(request.queue, amount, by)) {
+  if (state_.MilliOf(job) == 0 || !state_.queues().IsEntitled(state_.RequestOf(job).queue, state_.MilliOf(job), by)) {
     return false;
   }
   const auto may_stop = [&](JobId victim, std::span<const JobId> chosen) {
-    const Request& other = state_.RequestOf(victim);
-    return (by == Entitlement::kQuota || other.priority <= request.priority) && state_.MilliOf(victim) > 0 &&
-           state_.queues().MayReclaim(request.queue, amount, other.queue, GivenBy(other.queue, request.queue, chosen),
-                                      by);
+    return MayReclaim(job, victim, chosen, by);
   };
   plan_->Settle();
   Trial trial(state_, job, now_);
@@ -147,9 +170,16 @@ bool Cycle::PreemptForOrder(Line& line, const placement::Admit& admit) {
     return other.priority <= request.priority && other.queue == request.queue && !IsOverdue(victim);
   };
   const double budget = state_.StakeOf(job, state_.OutlookOf(line), now_) / kMargin;
+  const Queues& queues = state_.queues();
+  const std::int64_t held = queues.held(request.queue);
   plan_->Settle();
   Trial trial(state_, job, now_);
   if (!evictor_.MakeRoom(trial, job, Purpose::kOrder, admit, may_stop, budget) || !IsWorthCheckpoints(job, trial)) {
+    return false;
+  }
+  // What would take its queue past its share could be reclaimed at once.
+  if (!queues.is_flat() && queues.held(request.queue) + state_.MilliOf(job) > held &&
+      !queues.IsEntitled(request.queue, state_.MilliOf(job), Entitlement::kFairShare)) {
     return false;
   }
   trial.Commit(StopCause::kOrder, decisions_);
@@ -163,7 +193,8 @@ bool Cycle::Preempt(Line& line, const placement::Admit& admit) {
     return true;
   }
   const bool by_order = state_.config().order == Order::kUnidle;
-  if (!by_order && !state_.config().consolidate) {
+  // Fair shares drift, so a job in a queue is also looked at again from time to time.
+  if (!by_order && !state_.config().consolidate && state_.queues().is_flat()) {
     return false;
   }
   if (line.next_attempt <= now_) {

@@ -39,6 +39,12 @@ QueueId Queues::Fork(QueueId a, QueueId b) const {
   return a;
 }
 
+QueueId Queues::Claimant(QueueId queue, Entitlement by) const {
+  return by == Entitlement::kQuota
+             ? FirstUp(queue, kRootQueue, [](const Queue& q) { return q.quota > 0 || q.spec.quota; }).value_or(queue)
+             : queue;
+}
+
 void Queues::Age(Queue& queue, Time now) const {
   const double kept = half_life_ > Duration{} ? std::exp2(-Hours(now - queue.usage_at) / Hours(half_life_)) : 0;
   queue.usage = queue.usage * kept + static_cast<double>(queue.held) * (1 - kept);
@@ -48,7 +54,8 @@ void Queues::Age(Queue& queue, Time now) const {
 void Queues::Want(QueueId queue, std::int64_t change) {
   for (; queue != kRootQueue; queue = queues_[queue].spec.parent) {
     std::set<QueueId>& siblings = queues_[queues_[queue].spec.parent].active;
-    if ((queues_[queue].wanted += change) > 0) {
+    queues_[queue].wanted += change;
+    if (queues_[queue].wanted > 0) {
       siblings.insert(queue);
     } else {
       siblings.erase(queue);
@@ -136,10 +143,12 @@ void Queues::Share(std::int64_t capacity, Time now) {
 }
 
 bool Queues::IsEntitled(QueueId queue, std::int64_t amount, Entitlement by) const {
+  queue = Claimant(queue, by);
   return queue != kRootQueue && static_cast<double>(queues_[queue].held + amount) <= Due(queues_[queue], by) + kSlack;
 }
 
 bool Queues::MayReclaim(QueueId taker, std::int64_t amount, QueueId giver, std::int64_t given, Entitlement by) const {
+  taker = Claimant(taker, by);
   const QueueId fork = Fork(taker, giver);
   return fork != taker && fork != giver &&
          !FirstUp(taker, fork,

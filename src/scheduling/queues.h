@@ -28,7 +28,9 @@ class Queues {
 
   // Divides the capacity, and puts the queues in order. The functions below it rest on the last call.
   void Share(std::int64_t capacity, Time now);
-  [[nodiscard]] bool IsUnderQuota(QueueId queue) const { return queues_[queue].under_quota; }
+  [[nodiscard]] bool IsUnderQuota(QueueId queue) const {
+    return queues_[Claimant(queue, Entitlement::kQuota)].under_quota;
+  }
   [[nodiscard]] std::uint32_t RankOf(QueueId queue) const { return queues_[queue].rank; }  // 0 is served first.
   [[nodiscard]] bool IsEntitled(QueueId queue, std::int64_t amount, Entitlement by) const;
   // Whether `taker` stays within its entitlement with the amount, and `giver` is over its own without `given`, at each
@@ -58,6 +60,8 @@ class Queues {
   // Stops at, and leaves out, `top`.
   template <typename Test>
   std::optional<QueueId> FirstUp(QueueId queue, QueueId top, Test test) const;
+  // A queue with no quota claims under that of the nearest queue above it.
+  [[nodiscard]] QueueId Claimant(QueueId queue, Entitlement by) const;
   void Age(Queue& queue, Time now) const;
   void Divide(const std::vector<QueueId>& children, double capacity);
   void ShareWithin(QueueId parent, Time now, std::uint32_t& next_rank);

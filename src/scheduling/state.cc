@@ -11,6 +11,7 @@ namespace {
 constexpr Duration kAgeing = std::chrono::hours{6};
 // A job runs at least this many times its checkpoint cost, so that stopping it wastes a bounded share of its time.
 constexpr int kRunsPerCheckpoint = 2;
+constexpr double kJobsInUsualWait = 1000;
 constexpr double kLeastFootprint = placement::kWhole / 8.0;
 constexpr std::uint64_t kRecordsPerOutlook = 64;
 
@@ -28,7 +29,7 @@ State::State(placement::Fleet fleet, Config config)
   }
   double milli = 0;
   double millicpus = 1;
-  for (const auto& [empty, count] : fleet_.builds()) {
+  for (const auto& [empty, count, open] : fleet_.builds()) {
     milli += static_cast<double>(count) * empty.free_milli();
     millicpus += empty.free_milli() > 0 ? static_cast<double>(count) * static_cast<double>(empty.millicpus()) : 0;
   }
@@ -84,6 +85,10 @@ Lineage State::LineageOf(JobId id) const {
 // Once as a job, and once more by its size against the mean, so that neither small nor large jobs are sacrificed.
 double State::WeightOf(JobId id) const {
   return 1 + static_cast<double>(MilliOf(id)) * submitted_jobs_ / std::max(submitted_milli_, 1.0);
+}
+
+Duration State::MinRunOf(JobId id) const {
+  return std::max({config_.min_run, kRunsPerCheckpoint * RequestOf(id).checkpoint_cost.value_or({}), Duration{1}});
 }
 
 double State::StakeOf(JobId id, const Outlook& outlook, Time now) const {
@@ -145,8 +150,12 @@ void State::Book(JobId id, int sign, Time now) {
   for (const Charge& charge : request.charges) {
     cap_left_[charge.cap] -= sign * charge.amount;
   }
-  if (jobs_[id].stoppable && (stoppable_by_priority_[request.priority] += sign) == 0) {
-    stoppable_by_priority_.erase(request.priority);
+  if (jobs_[id].stoppable) {
+    const auto entry = stoppable_by_priority_.try_emplace(request.priority).first;
+    entry->second += sign;
+    if (entry->second == 0) {
+      stoppable_by_priority_.erase(entry);
+    }
   }
   for (std::uint32_t seat = 0; seat < GangOf(id).members.size(); ++seat) {
     std::vector<Resident>& residents = residents_[jobs_[id].seats[seat].node];
@@ -183,6 +192,9 @@ void State::Vacate(JobId id, Time now) {
 void State::Begin(JobId id, std::vector<placement::Seat> seats, Time now) {
   Dequeue(id, now);
   Job& job = jobs_[id];
+  if (job.served == Duration{}) {
+    usual_wait_h_ += (Hours(job.waited) - usual_wait_h_) / kJobsInUsualWait;
+  }
   job.phase = Phase::kRunning;
   job.since = now;
   job.seats = std::move(seats);
@@ -214,8 +226,7 @@ void State::Review(JobId id, Time now) {
     job.check = job.stage + 1 < kStages ? began + StageStart(job.stage + 1) : kDistantFuture;
   }
   if (request.preemptible && !job.stoppable) {
-    const Time settled =
-        job.since + std::max({config_.min_run, kRunsPerCheckpoint * request.checkpoint_cost.value_or({}), Duration{1}});
+    const Time settled = job.since + MinRunOf(id);
     job.stoppable = now >= settled;
     if (job.stoppable) {
       ++stoppable_by_priority_[request.priority];
@@ -278,6 +289,7 @@ void State::Requeue(JobId id, Time now) {
 void State::Reserve(std::uint32_t node, Span span, std::uint32_t reservation) {
   std::vector<Hold>& holds = reserved_[node];
   holds.insert(std::ranges::upper_bound(holds, span, {}, &Hold::span), {span, reservation});
+  any_reservation_ = true;
   reservation_edges_.insert({span.from, span.to});
 }
 

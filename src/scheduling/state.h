@@ -20,7 +20,8 @@ struct Job {
   RequestId request = 0;
   Phase phase = Phase::kAbsent;
   std::uint8_t stage = 0;
-  bool stoppable = false;  // It can be preempted, and has had its minimum run.
+  std::uint8_t reclaims = 0;  // How often it was stopped for another queue.
+  bool stoppable = false;     // It can be preempted, and has had its minimum run.
   Time submit;
   Time since;         // When its phase began.
   Duration served{};  // These two count up to `since`.
@@ -113,6 +114,7 @@ class State {
   [[nodiscard]] Lineage LineageOf(JobId id) const;
   // How much an hour of the job's delay counts.
   [[nodiscard]] double WeightOf(JobId id) const;
+  [[nodiscard]] Duration MinRunOf(JobId id) const;
   [[nodiscard]] double StakeOf(JobId id, const Outlook& outlook, Time now) const;
   const Outlook& OutlookOf(Line& line);
   [[nodiscard]] std::pair<Time, JobId> PlaceInLine(JobId id) const;
@@ -152,6 +154,8 @@ class State {
   std::priority_queue<std::pair<Time, JobId>, std::vector<std::pair<Time, JobId>>, std::greater<>> checks_;
   std::set<int> priorities_;  // Of every job so far.
   bool any_preemptible_ = false;
+  bool any_reservation_ = false;
+  double usual_wait_h_ = 0;        // A moving mean over the jobs that started last.
   double milli_per_millicpu_ = 0;  // On the nodes with GPUs.
   double submitted_jobs_ = 0;
   double submitted_milli_ = 0;

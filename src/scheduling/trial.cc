@@ -1,8 +1,15 @@
 #include "scheduling/trial.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace unidle::scheduling {
+
+namespace {
+
+constexpr int kMostCounted = 20;
+
+}  // namespace
 
 Trial::~Trial() {
   for (const std::vector<placement::Seat>& seats : moves_) {
@@ -14,10 +21,40 @@ Trial::~Trial() {
     state_.fleet_.Give(seat);
   }
   for (const JobId victim : evicted_) {
-    for (const placement::Seat& seat : state_.job(victim).seats) {
-      state_.fleet_.Take(seat);
+    Restore(victim);
+  }
+}
+
+void Trial::Restore(JobId victim) {
+  for (const placement::Seat& seat : state_.job(victim).seats) {
+    state_.fleet_.Take(seat);
+  }
+  state_.Book(victim, 1, now_);
+}
+
+bool Trial::AreFree(const std::vector<placement::Seat>& seats) {
+  std::size_t taken = 0;
+  for (; taken < seats.size() && state_.fleet()[seats[taken].node].IsFree(seats[taken]); ++taken) {
+    state_.fleet_.Take(seats[taken]);
+  }
+  for (const placement::Seat& seat : std::span(seats).first(taken)) {
+    state_.fleet_.Give(seat);
+  }
+  return taken == seats.size();
+}
+
+void Trial::SpareNeedless() {
+  const QueueId queue = state_.RequestOf(job_).queue;
+  for (std::size_t i = evicted_.size(); i-- > 0;) {
+    if (!AreFree(state_.job(evicted_[i]).seats)) {
+      continue;
     }
-    state_.Book(victim, 1, now_);
+    Restore(evicted_[i]);
+    if (state_.queues().PastLimit(queue, state_.MilliOf(job_))) {
+      state_.Vacate(evicted_[i], now_);
+    } else {
+      evicted_.erase(evicted_.begin() + static_cast<std::ptrdiff_t>(i));
+    }
   }
 }
 
@@ -41,6 +78,8 @@ bool Trial::Move(const placement::Admit& admit) {
 
 void Trial::Commit(StopCause cause, Decisions& decisions) {
   for (const JobId victim : evicted_) {
+    std::uint8_t& reclaims = state_.jobs_[victim].reclaims;
+    reclaims = static_cast<std::uint8_t>(std::min(reclaims + (cause == StopCause::kReclaim ? 1 : 0), kMostCounted));
     state_.EndRun(victim, now_);
     state_.Enqueue(victim, now_);
     decisions.stops.push_back({victim, cause, job_});

@@ -21,12 +21,17 @@ class Trial {
   // For the waiting job: one member, or the whole gang wherever it fits.
   void Seat(std::uint32_t node, const placement::Need& need);
   bool SeatAll(const placement::Admit& admit);
+  // Once the job is seated: puts back the evicted jobs whose room, and whose part of a limit, it does not need.
+  void SpareNeedless();
   // Finds new seats for the next evicted job that has none.
   bool Move(const placement::Admit& admit);
 
   void Commit(StopCause cause, Decisions& decisions);
 
  private:
+  void Restore(JobId victim);
+  bool AreFree(const std::vector<placement::Seat>& seats);
+
   State& state_;
   JobId job_;
   Time now_;

@@ -169,12 +169,12 @@ def test_the_young_daly_interval_is_the_best(simulate):
     often, best, seldom = (s["whole_replay_gpu_hours"]["allocated"] / (20 * 8 * 2000) - 1 for s in scenarios)
     assert best == near(0.107, 0.01)
     assert min(often, seldom) > 2 * best
-    assert scenarios[1]["events"]["node_failures"] == near(20 * 2000 / 50, 80)
+    assert scenarios[1]["events"]["node_failures"] == near(20 * 2200 / 50, 90)
 
 
 def test_a_job_that_can_never_outlast_the_failures_is_named(simulate):
     report = simulate(table(task("a", 0, 100, 8)), *ONE, "--node-mttf", "1h", "--policy", "backfill")["scenarios"][1]
-    assert [(job["id"], "hundred times" in job["cause"]) for job in report["not_run"]] == [("a", True)]
+    assert [(job["id"], "fail too often" in job["cause"]) for job in report["not_run"]] == [("a", True)]
 
 
 def test_spot_nodes_are_cheap_and_interrupted(simulate):

@@ -102,3 +102,24 @@ def test_names_stay_text(browser, audit):
     browser.get((audit.folder / "page.html").as_uri())
     assert browser.execute_script("return document.querySelectorAll('img, u, td i:not([class])').length") == 0
     assert name in browser.find_element("tag name", "main").text
+
+
+@pytest.mark.parametrize("command", ["simulate", "pack"])
+def test_the_comparison_pages_draw_their_charts_and_keep_names_as_text(browser, tmp_path, command):
+    name = "<img src=x onerror=alert(1)>"
+    inputs = {
+        "simulate": [
+            sacct(job(1, 0, 1, gpus=4), job(2, 1, 2, gpus=4, submit=0)),
+            node(),
+            "--scenario",
+            f"name: '{name}'\nadd_nodes: 1x4\n",
+        ],
+        "pack": ["sn,gpu\na,8\nb,8\n", f"name,num_gpu,gpu_milli,gpu_spec\na,1,600,\nb,1,1000,\nc,0,0,{name}\n", "--seeds", 2],
+    }
+    Cli(tmp_path, command).text(*inputs[command], "--html", "page.html")
+    browser.set_window_size(1200, 900)
+    browser.get((tmp_path / "page.html").as_uri())
+    lines = browser.execute_script("return [...document.querySelectorAll('path.line')].map(p => p.getBBox().width)")
+    assert (len(lines) >= 8, min(lines) > 100) == (True, True)
+    assert name in browser.find_element("tag name", "main").text
+    assert (browser.find_elements("tag name", "img"), browser.get_log("browser")) == ([], [])
