@@ -73,7 +73,7 @@ void AddEvents(Builder& table) {
   table.AddIncident("node failures", &Incidents::node_failures);
   table.AddIncident("spot interruptions", &Incidents::spot_interruptions);
   table.AddIncident("runs cut off by those", &Incidents::runs_lost);
-  table.Begin("Its GPU-hours spent on");
+  table.Begin("GPU-hours, whole replay");
   table.AddIncident("work that was lost", &Incidents::lost_work);
   table.AddIncident("checkpoints, restarts", &Incidents::checkpoints);
   table.AddIncident("slowdown", &Incidents::slowdown);
@@ -148,7 +148,7 @@ std::vector<Block> Blocks(const Simulation& simulation) {
   table.Add("longest", Length, Delay([](const replay::Delays& d) { return d.percentiles[100]; }));
   table.Add("mean of CPU-only jobs", Length, [](const Verdict& v) { return v.cpu_job_delay_s; });
   AddEvents(table);
-  table.Begin("Ledger of the window");
+  table.Begin("GPU-hours in the window");
   for (const Bucket bucket : wording::kBucketOrder) {
     table.Add(wording::Label(NameOf(bucket)), FormatAmount,
               [&](const Verdict& v) { return v.ledger.hours.buckets[bucket]; });

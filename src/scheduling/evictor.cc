@@ -37,11 +37,19 @@ double Evictor::Choose(std::uint32_t node, const placement::Need& need, const Ma
     return 0;
   }
   candidates_.clear();
+  std::int64_t within_reach = state_.fleet()[node].free_milli();
   for (const Resident resident : state_.ResidentsOf(node)) {
-    if (Serves(resident.job, need) && (candidates_.empty() || candidates_.back().second != resident.job)) {
+    if (!Serves(resident.job, need)) {
+      continue;
+    }
+    within_reach += state_.SeatOf(resident).need.gpu_milli();
+    if (candidates_.empty() || candidates_.back().second != resident.job) {
       const std::int64_t useful = std::min(state_.SeatOf(resident).need.gpu_milli(), need.gpu_milli());
       candidates_.emplace_back(CostOf(resident.job) / static_cast<double>(useful + 1), resident.job);
     }
+  }
+  if (within_reach < need.gpu_milli()) {
+    return placement::kUnfit;
   }
   // Of equal jobs the later one goes, which has less to lose.
   std::ranges::sort(candidates_, {}, [](const auto& entry) { return std::pair(entry.first, ~entry.second); });
@@ -69,15 +77,30 @@ double Evictor::Choose(std::uint32_t node, const placement::Need& need, const Ma
   return costs;
 }
 
+// Most attempts at a large gang fail on its last node, which is dear to find out by moving the others first.
+bool Evictor::CanMove(const placement::Ranking& ranking, JobId job) const {
+  const placement::Gang& gang = state_.GangOf(job);
+  auto nodes_left = gang.apart ? std::ranges::count(gang.members, gang.members[0]) : 1;
+  ranking.Ascend(state_.fleet().KindsIn(gang.members[0].reach), [&](placement::Ranked) { return --nodes_left > 0; });
+  return nodes_left == 0;
+}
+
 bool Evictor::MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement::Admit& admit, const MayStop& may_stop,
                        double budget) {
   purpose_ = purpose;
   const placement::Gang& gang = state_.GangOf(job);
   const MayStop any = [](JobId, std::span<const JobId>) { return true; };
-  for (const placement::Need& need : gang.members) {
+  const auto ranking_for = [&](const placement::Need& need) -> const placement::Ranking& {
     const placement::Need coarse = Coarse(need);
     placement::Ranking& ranking = state_.by_loss_[static_cast<std::size_t>(purpose)][coarse];
     ranking.Refresh(state_.fleet(), [&](std::uint32_t node) { return Choose(node, coarse, any); });
+    return ranking;
+  };
+  if (purpose == Purpose::kMove && !CanMove(ranking_for(gang.members[0]), job)) {
+    return false;
+  }
+  for (const placement::Need& need : gang.members) {
+    const placement::Ranking& ranking = ranking_for(need);
     placement::Ranked best;
     int looks_left = purpose == Purpose::kRight ? INT32_MAX : kMostNodesByChoice;
     ranking.Ascend(state_.fleet().KindsIn(need.reach), [&](placement::Ranked bound) {

@@ -30,6 +30,7 @@ class Evictor {
  private:
   [[nodiscard]] double CostOf(JobId victim) const;
   [[nodiscard]] bool Serves(JobId victim, const placement::Need& need) const;
+  [[nodiscard]] bool CanMove(const placement::Ranking& ranking, JobId job) const;
   // Leaves in `chosen_` the jobs to stop for the need to fit the node, and returns their costs.
   double Choose(std::uint32_t node, const placement::Need& need, const MayStop& may_stop);
   void Change(std::uint32_t node, JobId job, void (placement::Machine::*change)(const placement::Seat&));
