@@ -84,7 +84,7 @@ def measure_million() -> None:
         print(f"| Audit alone, with no replay | {read.cpu_s:.0f} s | {read.peak_mib:,.0f} MiB | |", flush=True)
         for policy, flags in list(POLICIES.items())[1:]:
             run = unidle("simulate", jobs, *site, "--node-cpus", "96", "--node-memory", "1TiB", *flags)
-            name = policy if policy == "backfill" else f"backfill and then {policy}"
+            name = policy if policy == "backfill" else f"{policy}, and the backfill baseline"
             delay = run.report["scenarios"][-1]["delay"]["mean_s"]
             print(f"| {name} | {run.cpu_s:.0f} s | {run.peak_mib:,.0f} MiB | {delay:,.0f} s |", flush=True)
 

@@ -31,13 +31,18 @@ def test_fair_share_does_not_churn(simulate, how):
     ids=["users below it", "a child with none", "a parent at its limit"],
 )
 def test_a_quota_is_kept(simulate, queues):
-    jobs = table(*(task(f"b{i}", 0, 99, 4, user="v", account="b") for i in (1, 2)), task("a", 1, 1, 4, user="u", account="a"))
+    jobs = table(
+        *(task(f"b{i}", 0, 99, 4, user="v", account="b") for i in (1, 2)), task("a", 1, 1, 4, user="u", account="a")
+    )
     assert starts(simulate, jobs, *ONE, *CHEAP, "--priority", "b=5", *queues)["a"] == 1
 
 
 def test_jobs_too_short_to_stop_do_not_keep_a_priority_waiting(simulate):
     jobs = table(*stream(2000, 0.02, 0.14, 1, user="low"), task("big", 10, 1, 8, user="high"))
-    assert starts(simulate, jobs, *ONE, "--policy", "unidle", "--priority", "high=1", "--checkpoint-cost", "5m")["big"] < 10.2
+    assert (
+        starts(simulate, jobs, *ONE, "--policy", "unidle", "--priority", "high=1", "--checkpoint-cost", "5m")["big"]
+        < 10.2
+    )
 
 
 @pytest.mark.parametrize("policy", ["fifo", "backfill", "unidle"])
@@ -57,7 +62,16 @@ def test_a_job_whose_nodes_are_gone_holds_up_no_other(simulate, policy):
 
 def test_no_more_jobs_are_stopped_than_a_limit_needs(simulate):
     low = [task(f"small{i}", 0, 9, 1, user="low") for i in range(7)] + [task("large", 0, 9, 8, user="low")]
-    options = ["--nodes", "3x8", "--preempt", "requeue", "--priority", "high=5", "--queue", "q,limit=15,members=low+high"]
+    options = [
+        "--nodes",
+        "3x8",
+        "--preempt",
+        "requeue",
+        "--priority",
+        "high=5",
+        "--queue",
+        "q,limit=15,members=low+high",
+    ]
     report, runs = schedule(simulate, table(*low, task("new", 2, 1, 8, user="high")), *options)
     assert (report["events"]["preemptions"], runs["new"][0][0]) == (1, 2)
 
@@ -78,7 +92,9 @@ def test_a_node_that_was_down_runs_nothing_and_a_drained_one_runs_on(simulate):
 
 def test_a_second_cold_start_is_delay(simulate):
     fault = "node_id,event_time,event_type\nx,0.125,fault_start\nx,0.25,fault_end\n"
-    report, runs = schedule(simulate, table(task("a", 0, 4, 8, kind="serving")), *ONE, "--faults", fault, "--cold-start", "30m")
+    report, runs = schedule(
+        simulate, table(task("a", 0, 4, 8, kind="serving")), *ONE, "--faults", fault, "--cold-start", "30m"
+    )
     assert (runs["a"][-1][1], report["delay"]["mean_s"]) == (7.5, 3.5 * 3600)
 
 
@@ -91,7 +107,9 @@ def test_pooling_says_when_jobs_change_model_and_can_be_told_not_to(simulate):
 
 def test_leaving_jobs_out_is_never_shown_as_better(simulate):
     jobs = table(task("a", 0, 9, 8, account="t"), task("b", 0, 1, 2, account="t"))
-    text = " ".join(simulate.text(jobs, "--size-for-delay", "1m", "--queue", "t,limit=4", "--policy", "backfill").split())
+    text = " ".join(
+        simulate.text(jobs, "--size-for-delay", "1m", "--queue", "t,limit=4", "--policy", "backfill").split()
+    )
     assert "takes 16 GPUs. 1 scenario leaves more jobs unrun" in text
     assert "; backfill makes it" in simulate.text(jobs, "--nodes", "2x8", "--remove-nodes", 1, "--policy", "backfill")
 
@@ -112,7 +130,9 @@ def test_warnings_keep_their_counts(simulate):
 
 
 def test_a_gain_stays_in_the_window_and_owns_up_to_spared_jobs(audit):
-    samples = series(lambda minute: 100 * (minute < 60), 0, 10) + series(lambda minute: 100 * (minute < 60 or minute > 180), 0, 10, host="n2")
+    samples = series(lambda minute: 100 * (minute < 60), 0, 10) + series(
+        lambda minute: 100 * (minute < 60 or minute > 180), 0, 10, host="n2"
+    )
     nodes = node(gres="gpu:a100:1") + node("n2", gres="gpu:a100:1")
     report = audit(sacct(job(1, 0, 10), job(2, 0, 10, node="n2")), nodes, samples, *window(5))
     gain = next(finding["gain"] for finding in report["findings"] if finding["id"] == "idle_jobs")

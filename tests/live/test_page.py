@@ -114,7 +114,12 @@ def test_the_comparison_pages_draw_their_charts_and_keep_names_as_text(browser, 
             "--scenario",
             f"name: '{name}'\nadd_nodes: 1x4\n",
         ],
-        "pack": ["sn,gpu\na,8\nb,8\n", f"name,num_gpu,gpu_milli,gpu_spec\na,1,600,\nb,1,1000,\nc,0,0,{name}\n", "--seeds", 2],
+        "pack": [
+            "sn,gpu\na,8\nb,8\n",
+            f"name,num_gpu,gpu_milli,gpu_spec\na,1,600,\nb,1,1000,\nc,0,0,{name}\n",
+            "--seeds",
+            2,
+        ],
     }
     Cli(tmp_path, command).text(*inputs[command], "--html", "page.html")
     browser.set_window_size(1200, 900)
