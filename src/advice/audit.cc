@@ -127,7 +127,7 @@ Result<Audit> RunAudit(Records records, const AuditOptions& options, Progress& p
   }
   audit.findings = FindWaste(audit.main().history, ledger);
   if (options.replay) {
-    MeasureGains(audit, options.prices, progress);
+    MeasureGains(audit, options, progress);
   }
   if (options.anonymize) {
     audit.notes.Anonymize();

@@ -64,14 +64,14 @@ std::optional<std::string> WhyNotComparable(const Verdict& before, const Result<
 
 class Measurer {
  public:
-  Measurer(Audit& audit, const replay::Workload& workload, const PriceList& prices, Progress& progress)
-      : audit_(audit), workload_(workload), prices_(prices), progress_(progress) {}
+  Measurer(Audit& audit, const replay::Workload& workload, const AuditOptions& options, Progress& progress)
+      : audit_(audit), workload_(workload), options_(options), progress_(progress) {}
 
   Status Measure() {
     std::vector<Scenario> scenarios{{.name = "baseline"}};
     std::vector<std::pair<Finding*, Remedy>> tried;
     for (Finding& finding : audit_.findings) {
-      const auto remedy = RemedyFor(finding, *audit_.period, workload_);
+      const auto remedy = RemedyFor(finding, *audit_.period, workload_, options_.anonymize);
       if (!remedy) {
         finding.why_no_gain = remedy.error();
         continue;
@@ -109,7 +109,8 @@ class Measurer {
 
  private:
   std::vector<Result<Verdict>> Judge(const std::vector<Scenario>& scenarios) {
-    return JudgeAll(workload_, *workload_.history, scenarios, {.prices = prices_, .compare_waits = true}, progress_);
+    return JudgeAll(workload_, *workload_.history, scenarios, {.prices = options_.prices, .compare_waits = true},
+                    progress_);
   }
 
   void MeasureTogether(const Verdict& baseline, const std::vector<const Remedy*>& remedies) {
@@ -132,11 +133,11 @@ class Measurer {
 
   Audit& audit_;
   const replay::Workload& workload_;
-  const PriceList& prices_;
+  const AuditOptions& options_;
   Progress& progress_;
 };
 
-Status Measure(Audit& audit, const PriceList& prices, Progress& progress) {
+Status Measure(Audit& audit, const AuditOptions& options, Progress& progress) {
   if (const auto reason = WhyNoReplay(audit)) {
     return InputError(*reason);
   }
@@ -144,13 +145,13 @@ Status Measure(Audit& audit, const PriceList& prices, Progress& progress) {
   Notes unheard;
   const replay::Workload workload =
       UNIDLE_TRY(replay::MakeWorkload(history, ledger.usage, ledger.bins.window(), unheard));
-  return Measurer(audit, workload, prices, progress).Measure();
+  return Measurer(audit, workload, options, progress).Measure();
 }
 
 }  // namespace
 
-void MeasureGains(Audit& audit, const PriceList& prices, Progress& progress) {
-  const Status status = audit.findings.empty() ? Status() : Measure(audit, prices, progress);
+void MeasureGains(Audit& audit, const AuditOptions& options, Progress& progress) {
+  const Status status = audit.findings.empty() ? Status() : Measure(audit, options, progress);
   for (Finding& finding : audit.findings) {
     if (!status) {
       finding.why_no_gain = status.error().message;

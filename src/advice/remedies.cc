@@ -71,12 +71,15 @@ Remedy Pool(const Audited& audited) {
   return remedy;
 }
 
-Remedy DropQuotas(const History& history) {
+// A QOS or a reservation is often named after its owner.
+std::string Shown(const History& history, Name name, bool anonymize) { return anonymize ? "NAME" : history.Text(name); }
+
+Remedy DropQuotas(const History& history, bool anonymize) {
   std::set<std::string> lines;
   for (const Quota& quota : history.quotas) {
     const auto scope = static_cast<std::size_t>(quota.scope);
     const std::string tres = "gres/gpu" + (quota.model == Name::kNone ? "" : ":" + history.Text(quota.model));
-    const std::string command = "sacctmgr modify qos " + ForShell(history.Text(quota.qos)) + " set ";
+    const std::string command = "sacctmgr modify qos " + ForShell(Shown(history, quota.qos, anonymize)) + " set ";
     if (quota.gpus) {
       lines.insert(
           command +
@@ -89,11 +92,11 @@ Remedy DropQuotas(const History& history) {
   return {"lift the QOS limits", {lines.begin(), lines.end()}, [](Scenario& s) { s.keep_quotas = false; }};
 }
 
-Remedy DropReservations(const History& history) {
+Remedy DropReservations(const History& history, bool anonymize) {
   std::set<std::string> lines;
   for (const Reservation& reservation : history.reservations) {
     if (lines.size() < kMostNamed) {
-      lines.insert("scontrol delete " + ForShell("ReservationName=" + history.Text(reservation.name)));
+      lines.insert("scontrol delete " + ForShell("ReservationName=" + Shown(history, reservation.name, anonymize)));
     }
   }
   return {
@@ -122,7 +125,8 @@ Found KeepCpus(const Audited& audited) {
 }
 
 // What an operator can change.
-std::optional<Found> SiteRemedy(const Finding& finding, const Audited& audited, const replay::Workload& workload) {
+std::optional<Found> SiteRemedy(const Finding& finding, const Audited& audited, const replay::Workload& workload,
+                                bool anonymize) {
   const History& history = audited.history;
   const std::string& id = finding.id;
   if (id == "idle_interactive" || id == "idle_jobs" ||
@@ -146,11 +150,12 @@ std::optional<Found> SiteRemedy(const Finding& finding, const Audited& audited, 
                   [](Scenario& s) { s.placement = placement::Policy::kTightest; }};
   }
   if (id == "quota_limits") {
-    return history.quotas.empty() ? std::unexpected("the input does not list the quotas") : Found(DropQuotas(history));
+    return history.quotas.empty() ? std::unexpected("the input does not list the quotas")
+                                  : Found(DropQuotas(history, anonymize));
   }
   if (id == "idle_reservations") {
     return history.reservations.empty() ? std::unexpected("the input does not list the reservations")
-                                        : Found(DropReservations(history));
+                                        : Found(DropReservations(history, anonymize));
   }
   return std::nullopt;
 }
@@ -183,9 +188,9 @@ std::optional<Remedy> OtherRemedy(const Finding& finding, std::size_t runs) {
 
 }  // namespace
 
-Found RemedyFor(const Finding& finding, const Audited& audited, const replay::Workload& workload) {
+Found RemedyFor(const Finding& finding, const Audited& audited, const replay::Workload& workload, bool anonymize) {
   const bool slurm = audited.history.scheduler == Scheduler::kSlurm;
-  if (std::optional<Found> remedy = SiteRemedy(finding, audited, workload)) {
+  if (std::optional<Found> remedy = SiteRemedy(finding, audited, workload, anonymize)) {
     if (*remedy && !slurm) {
       (*remedy)->settings.clear();
     }

@@ -21,6 +21,6 @@ struct Remedy {
 // Or why there is none. A Slurm cluster gets only those that slurm.conf, QOS settings or reclaim can bring about.
 // The remedy refers to the finding.
 std::expected<Remedy, std::string> RemedyFor(const Finding& finding, const Audited& audited,
-                                             const replay::Workload& workload);
+                                             const replay::Workload& workload, bool anonymize);
 
 }  // namespace unidle

@@ -7,6 +7,7 @@ namespace unidle::placement {
 namespace {
 
 constexpr std::size_t kShortlist = 8;
+constexpr std::size_t kNodesPerUse = 400;
 constexpr std::size_t kMostRankedNodes = 8'000'000;  // In all rankings together: 256 MB.
 
 void GiveBack(Fleet& fleet, std::vector<Seat>& seats, std::size_t kept) {
@@ -39,17 +40,24 @@ double Placer::CostOf(const Fleet& fleet, std::uint32_t node, const Need& need) 
 
 const Ranking& Placer::RankingFor(const Fleet& fleet, const Need& need) {
   const bool exact = search_ == Search::kEveryNode;
-  if ((exact && edition_ != rater_.edition()) || rankings_.size() * fleet.size() > kMostRankedNodes) {
+  if (rankings_.size() * fleet.size() > kMostRankedNodes) {
     rankings_.clear();
-    edition_ = rater_.edition();
   }
   Need key = exact ? need : Coarse(need);
   if (exact && rater_.policy() == Policy::kUnidle) {
-    // Its rankings last for one lesson, so needs that are nearly alike share one.
-    key.millicpus = RoundDown(need.millicpus, 2);
-    key.memory_mib = RoundDown(need.memory_mib, 1);
+    // Every ranking follows every change, so needs that are nearly alike share one.
+    key.millicpus = RoundDown(need.millicpus);
+    key.memory_mib = 0;
   }
-  Ranking& ranking = rankings_[key];
+  auto& [ranking, edition, uses] = rankings_.try_emplace(key, Ranking(), rater_.edition()).first->second;
+  // Ours rates its shortlist afresh, so a rare need can make do with an older order until a new one has paid for
+  // itself.
+  const bool worth_it = ++uses * kNodesPerUse >= fleet.size() || rater_.policy() != Policy::kUnidle;
+  if (exact && edition != rater_.edition() && worth_it) {
+    ranking = {};
+    edition = rater_.edition();
+    uses = 0;
+  }
   const auto cost_of = [&](std::uint32_t node) {
     if (!fleet.Fits(node, key)) {
       return kUnfit;

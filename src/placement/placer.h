@@ -33,6 +33,11 @@ class Placer {
   Seat SeatOn(const Fleet& fleet, std::uint32_t node, const Need& need);
 
  private:
+  struct Order {
+    Ranking ranking;
+    std::uint64_t edition = 0;  // The rater's, when every node was last rated.
+    std::size_t uses = 0;       // Since then.
+  };
   using Nodes = std::span<const std::uint32_t>;
 
   // `among` is empty for the whole fleet.
@@ -47,8 +52,7 @@ class Placer {
   Rater rater_;
   Search search_;
   Random random_;
-  std::map<Need, Ranking> rankings_;
-  std::uint64_t edition_ = 0;
+  std::map<Need, Order> rankings_;
   std::vector<Ranked> best_;
 };
 

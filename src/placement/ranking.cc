@@ -41,15 +41,14 @@ void Ranking::Descend() const {
   }
 }
 
-std::int64_t RoundDown(std::int64_t amount, int bits) {
-  const int dropped = std::max(static_cast<int>(std::bit_width(static_cast<std::uint64_t>(amount))) - bits, 0);
-  return amount >> dropped << dropped;
+std::int64_t RoundDown(std::int64_t amount) {
+  return static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(amount)));
 }
 
 Need Coarse(const Need& need) {
   constexpr int kStep = 125;
   if (need.gpus == 0) {
-    return {.millicpus = RoundDown(need.millicpus, 1)};
+    return {.millicpus = RoundDown(need.millicpus)};
   }
   return {.gpus = need.gpus,
           .milli = need.mig == MigShape::kNone ? std::max(1, need.milli / kStep * kStep) : need.milli,

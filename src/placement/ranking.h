@@ -72,8 +72,8 @@ class Ranking {
   std::uint64_t stamp_ = 0;
 };
 
-// Keeps only the leading bits.
-std::int64_t RoundDown(std::int64_t amount, int bits);
+// To a power of two.
+std::int64_t RoundDown(std::int64_t amount);
 // A need that fits wherever this one does, and that many others share. Rankings are kept for these.
 Need Coarse(const Need& need);
 

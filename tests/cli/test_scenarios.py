@@ -5,7 +5,7 @@ import json
 import pytest
 from replays import schedule, table, task
 
-from support import ids, job, near, node, sacct, series, waiting, window
+from support import ids, iso, job, near, node, sacct, series, waiting, window
 
 JOBS = [table(task("a", 0, 2, 8, account="x"), task("b", 0, 1, 8, account="y")), "--nodes", "1x8"]
 
@@ -140,6 +140,48 @@ def test_findings_carry_their_gain_and_all_fixes_are_not_their_sum(audit):
 
     skipped = audit(*two_faults(), "--no-replay")
     assert (skipped["replay"], [f["gain"] for f in skipped["findings"]]) == (None, [None] * 3)
+
+
+@pytest.mark.parametrize(
+    ("finding", "exports", "gpu_hours", "line"),
+    [
+        (
+            "quota_limits",
+            [
+                sacct(job(1, 0, 2, gpus=2, QOS="lab7"), job(2, 2, 4, gpus=2, submit=0, QOS="lab7")),
+                "Name|MaxTRESPU\nlab7|gres/gpu=2\n",
+            ],
+            4,
+            "sacctmgr modify qos lab7 set MaxTRESPerUser=gres/gpu=-1",
+        ),
+        (
+            "idle_reservations",
+            [
+                sacct(job(1, 3, 4, gpus=2, submit=0)),
+                f"ReservationName=lab7 StartTime={iso(0)} EndTime={iso(3)} Nodes=n1\n",
+            ],
+            6,
+            "scontrol delete ReservationName=lab7",
+        ),
+        (
+            "stranded_gpus",
+            [
+                sacct(
+                    job(1, 0, 3, gpus=0, cpus=16),
+                    job(2, 0, 3, gpus=0, cpus=16),
+                    job(3, 3, 4, gpus=4, cpus=16, submit=1, TimelimitRaw=60),
+                )
+            ],
+            8,
+            "NodeName=n1 RestrictedCoresPerGPU=4  # in slurm.conf, from 24.05",
+        ),
+    ],
+    ids=["quota", "reservation", "cpus"],
+)
+def test_a_slurm_gain_comes_with_its_lines(audit, finding, exports, gpu_hours, line):
+    gain = next(f["gain"] for f in audit(*exports, node(), *window(4))["findings"] if f["id"] == finding)
+    assert (gain["gpu_hours"], gain["settings"][0].replace("'", "")) == (near(gpu_hours), line)
+    assert "lab7" not in audit.text(*exports, node(), "--anonymize", "--json")
 
 
 def test_slurm_is_not_promised_what_its_settings_cannot_give(audit):
