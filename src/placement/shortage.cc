@@ -1,6 +1,7 @@
 #include "placement/shortage.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 namespace unidle::placement {
@@ -48,15 +49,16 @@ bool FitsWhenEmpty(const Fleet& fleet, const Gang& gang, std::size_t Fleet::Buil
          });
 }
 
+bool Offers(const Fleet& fleet, std::uint32_t node, const Need& need) {
+  return fleet.is_open(node) && fleet.Reaches(need.reach, fleet[node].kind()) && fleet[node].HasGpusFor(need);
+}
+
 // Of the nodes that have the GPUs for the need, whether as many lack CPUs as lack memory.
-bool LacksCpusMost(const Fleet& fleet, const Need& need) {
+bool LacksCpusMost(const Fleet& fleet, const Need& need, std::span<const std::uint32_t> nodes) {
   std::int64_t balance = 0;
-  for (const std::uint32_t kind : fleet.KindsIn(need.reach)) {
-    for (const std::uint32_t node : fleet.kinds()[kind]) {
-      if (const Machine& machine = fleet[node]; fleet.is_open(node) && machine.HasGpusFor(need)) {
-        balance +=
-            static_cast<int>(!machine.HasCpusFor(need)) - static_cast<int>(machine.memory_mib() < need.memory_mib);
-      }
+  for (const std::uint32_t node : nodes) {
+    if (const Machine& machine = fleet[node]; Offers(fleet, node, need)) {
+      balance += static_cast<int>(!machine.HasCpusFor(need)) - static_cast<int>(machine.memory_mib() < need.memory_mib);
     }
   }
   return balance >= 0;
@@ -69,34 +71,32 @@ bool CouldEverFit(const Fleet& fleet, const Gang& gang) { return FitsWhenEmpty(f
 bool CouldFitOpenNodes(const Fleet& fleet, const Gang& gang) { return FitsWhenEmpty(fleet, gang, &Fleet::Build::open); }
 
 Shortage WhyNoRoom(const Fleet& fleet, const Gang& gang) {
+  std::vector<std::uint32_t> nodes(fleet.size());
+  std::iota(nodes.begin(), nodes.end(), 0);
+  return WhyNoRoom(fleet, gang, nodes);
+}
+
+Shortage WhyNoRoom(const Fleet& fleet, const Gang& gang, std::span<const std::uint32_t> nodes) {
   if (!CouldEverFit(fleet, gang)) {
     return Shortage::kNoSuchNodes;
   }
-  const auto enough = [&](const auto& suits) {
-    return HasNodes(gang, [&](const Need& need) {
-      std::size_t count = 0;
-      for (const std::uint32_t kind : fleet.KindsIn(need.reach)) {
-        for (auto node = fleet.kinds()[kind].begin(); node != fleet.kinds()[kind].end() && count < gang.members.size();
-             ++node) {
-          count += fleet.is_open(*node) && suits(*node, need) ? 1 : 0;
-        }
-      }
-      return count;
-    });
-  };
   if (!CouldFitOpenNodes(fleet, gang)) {
     return Shortage::kNodesDown;
   }
   if (fleet.FreeMilli(gang.reach()) < gang.gpu_milli()) {
     return Shortage::kGpus;
   }
-  if (!enough([&](std::uint32_t node, const Need& need) { return fleet[node].HasGpusFor(need); })) {
+  const auto enough = [&](const auto& suits) {
+    return HasNodes(gang, [&](const Need& need) {
+      return static_cast<std::size_t>(
+          std::ranges::count_if(nodes, [&](std::uint32_t node) { return suits(node, need); }));
+    });
+  };
+  if (!enough([&](std::uint32_t node, const Need& need) { return Offers(fleet, node, need); }) ||
+      enough([&](std::uint32_t node, const Need& need) { return fleet.Fits(node, need); })) {
     return Shortage::kFragmented;
   }
-  if (enough([&](std::uint32_t node, const Need& need) { return fleet[node].Fits(need); })) {
-    return Shortage::kFragmented;
-  }
-  return LacksCpusMost(fleet, gang.members[0]) ? Shortage::kCpus : Shortage::kMemory;
+  return LacksCpusMost(fleet, gang.members[0], nodes) ? Shortage::kCpus : Shortage::kMemory;
 }
 
 }  // namespace unidle::placement

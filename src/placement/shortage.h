@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "placement/fleet.h"
@@ -26,5 +27,7 @@ bool CouldEverFit(const Fleet& fleet, const Gang& gang);
 bool CouldFitOpenNodes(const Fleet& fleet, const Gang& gang);
 // For a gang that could not be placed. Looks at every node.
 Shortage WhyNoRoom(const Fleet& fleet, const Gang& gang);
+// The same, where no node outside `nodes` has the GPUs for any member.
+Shortage WhyNoRoom(const Fleet& fleet, const Gang& gang, std::span<const std::uint32_t> nodes);
 
 }  // namespace unidle::placement

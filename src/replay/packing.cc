@@ -71,9 +71,31 @@ struct Trial {
   PackingResult result;
 };
 
-void Tally(const Fleet& fleet, const PodGroup& group, std::vector<placement::Seat>& seats, PackingResult& result) {
+// Nothing ever leaves, so a node that once lacked the GPUs for a need is never looked at for it again.
+class Explainer {
+ public:
+  placement::Shortage Why(const Fleet& fleet, const placement::Gang& gang) {
+    if (gang.members.size() > 1) {
+      return WhyNoRoom(fleet, gang);
+    }
+    const placement::Need need{
+        .gpus = gang.members[0].gpus, .milli = gang.members[0].milli, .mig = gang.members[0].mig};
+    const auto [entry, is_new] = hopeful_.try_emplace(need);
+    if (is_new) {
+      entry->second = Indexes(fleet.size());
+    }
+    std::erase_if(entry->second, [&](std::uint32_t node) { return !fleet[node].HasGpusFor(need); });
+    return WhyNoRoom(fleet, gang, entry->second);
+  }
+
+ private:
+  std::map<placement::Need, std::vector<std::uint32_t>> hopeful_;
+};
+
+void Tally(const Fleet& fleet, const PodGroup& group, Explainer& explainer, std::vector<placement::Seat>& seats,
+           PackingResult& result) {
   if (seats.empty()) {
-    result.refused_pods[static_cast<std::size_t>(WhyNoRoom(fleet, group.gang))] += std::ssize(group.names);
+    result.refused_pods[static_cast<std::size_t>(explainer.Why(fleet, group.gang))] += std::ssize(group.names);
   }
   const auto on_other_rack = [&](const placement::Seat& seat) {
     return fleet.spec(seat.node).rack != fleet.spec(seats[0].node).rack;
@@ -104,6 +126,7 @@ Trial RunTrial(const Packing& packing, placement::Policy policy, std::uint64_t s
   const auto capacity = static_cast<double>(packing.gpus * kWhole);
   const placement::Admit anywhere = [](std::uint32_t, const placement::Need&) { return true; };
   Trial trial;
+  Explainer explainer;
   double arrived = 0;
   for (const std::uint32_t index : arrivals) {
     const PodGroup& group = problem.pods[index];
@@ -113,7 +136,7 @@ Trial RunTrial(const Packing& packing, placement::Policy policy, std::uint64_t s
     std::vector<placement::Seat> seats;
     placer.Place(fleet, group.gang, anywhere, seats);
     if (!protocol) {
-      Tally(fleet, group, seats, trial.result);
+      Tally(fleet, group, explainer, seats, trial.result);
     }
     fleet.ForEachChangedSince(std::exchange(measured, fleet.stamp()), [&](std::uint32_t node) {
       lost -= std::exchange(lost_on[node], measure.Of(fleet[node]));
