@@ -50,6 +50,16 @@ def test_ours_leaves_a_scarce_model_to_the_pods_that_need_it(pack):
     assert [policy["placed_pods"] for policy in report["policies"]] == [4, 6]
 
 
+def test_ours_learns_the_mix_only_from_the_pods_so_far(pack):
+    nodes = "sn,gpu\n" + "".join(f"n{i},4\n" for i in range(20))
+    early = [f"a{i},0,0,1,{(300, 450, 700, 1000)[i % 4]}" for i in range(60)]
+    first, second = (
+        {pod: seat for pod, seat in placed(pack, nodes, pods(*early, *[late] * 200)).items() if pod != "b"}
+        for late in ("b,0,0,4,1000", "b,0,0,1,550")
+    )
+    assert (first, len(first)) == (second, 60)
+
+
 def test_mig_instances_go_to_cards_that_can_be_cut(pack):
     one = "sn,gpu,model\nt,1,T4\na,1,A100-40GB\n"
     assert placed(pack, one, pods("x,,,1,,,3g.20gb", "y,,,1,,,4g.20gb", "z,,,1,,,1g.5gb")) == {

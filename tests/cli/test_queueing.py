@@ -170,6 +170,20 @@ def test_ours_is_no_worse_than_backfill_without_preemption(simulate, seed):
     assert ours["delay"]["mean_s"] < baseline["delay"]["mean_s"]
 
 
+@pytest.mark.parametrize("policy", ["fifo", "backfill", "unidle"])
+def test_no_policy_sees_the_future(simulate, policy):
+    dice = random.Random(1)
+    jobs = [(f"j{i}", i / 4, round(dice.lognormvariate(0, 1.5), 2), dice.choice([1, 2, 8])) for i in range(400)]
+    options = ["--nodes", "4x8", "--policy", policy, "--time-limit", "2d", "--checkpoint-cost", "2m"]
+    whole = schedule(simulate, table(*(task(*row) for row in jobs)), *options)[1]
+    # Drop what comes after hour 70, and lengthen what has not ended by then.
+    changed = [task(j, at, length + 50 * (whole[j][-1][1] > 70), gpus) for j, at, length, gpus in jobs if at < 70]
+    other = schedule(simulate, table(*changed), *options)[1]
+    first, second = ({(j, run[0]) for j in runs for run in runs[j] if run[0] < 70} for runs in (whole, other))
+    assert first == second
+    assert any(whole[j][-1][1] > at + length + 1 for j, at, length, _ in jobs if at < 60)
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize(("history", "limit"), [("helios-venus-all.csv.gz", "48h"), ("philly-jobs.csv.gz", "90d")])
 def test_public_histories(simulate, data, history, limit):
