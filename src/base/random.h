@@ -14,6 +14,7 @@ class Random {
   explicit Random(std::uint64_t seed, std::uint64_t stream = 0) : state_(Mix(Mix(seed) + stream)) {}
 
   double Uniform() { return static_cast<double>(Next() >> 11U) * 0x1p-53; }  // From 0, up to but not including 1.
+  double Between(double low, double high) { return low + (high - low) * Uniform(); }
   std::uint64_t Below(std::uint64_t bound) { return Next() % bound; }
   double Exponential(double mean) { return -mean * std::log(1 - Uniform()); }
 

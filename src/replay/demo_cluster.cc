@@ -13,10 +13,10 @@ namespace {
 using std::chrono::hours;
 using std::chrono::seconds;
 
-std::vector<Fault> MakeFaults(const Cluster& cluster, Dice& dice) {
+std::vector<Fault> MakeFaults(const Cluster& cluster, Random& random) {
   std::vector<Fault> faults;
   const auto after = [&](double low_hours, double high_hours) {
-    return seconds{static_cast<int>(3600 * dice.Between(low_hours, high_hours))};
+    return seconds{static_cast<int>(3600 * random.Between(low_hours, high_hours))};
   };
   const auto nodes = static_cast<int>(cluster.machines.size());
   for (Time at = cluster.period.from + after(40, 120); at < cluster.period.to;
@@ -136,10 +136,11 @@ Cluster MakeCluster(int gpus, int days, std::uint64_t seed) {
     const bool research = gpus - left < research_gpus;
     cluster.machines.push_back({fmt::format("gpu{:03}", cluster.machines.size() + 1), std::min(left, 8), research});
   }
-  Dice dice(seed);
-  cluster.faults = MakeFaults(cluster, dice);
+  Random random(seed);
+  cluster.faults = MakeFaults(cluster, random);
   // Work begins three days early, so that the period opens on a cluster that is already in use.
-  cluster.jobs = MakeJobs({start - std::chrono::days{3}, cluster.period.to}, gpus - research_gpus, research_gpus, dice);
+  cluster.jobs =
+      MakeJobs({start - std::chrono::days{3}, cluster.period.to}, gpus - research_gpus, research_gpus, random);
   Player(cluster).Run();
   std::erase_if(cluster.jobs, [&](const Job& job) { return job.end && *job.end <= start; });
   return cluster;

@@ -43,11 +43,7 @@ constexpr Duration kCheckpointEvery = minutes{40};
 constexpr Duration kCheckpointTakes = minutes{8};
 
 double Noise(const Job& job, std::size_t card, Duration elapsed) {
-  std::uint64_t x = (static_cast<std::uint64_t>(job.id) * 64 + card) * 0x9E3779B97F4A7C15U +
-                    static_cast<std::uint64_t>(elapsed.count());
-  x = (x ^ (x >> 30U)) * 0xBF58476D1CE4E5B9U;
-  x = (x ^ (x >> 27U)) * 0x94D049BB133111EBU;
-  return static_cast<double>(x >> 11U) * 0x1p-53;
+  return Random(static_cast<std::uint64_t>(job.id) * 64 + card, static_cast<std::uint64_t>(elapsed.count())).Uniform();
 }
 
 // Busier by day and on weekdays; 1 at the peak.
@@ -57,15 +53,15 @@ double Busyness(Time time) {
   return (hour >= 8 && hour < 19 ? 1 : 0.35) * (day.iso_encoding() >= 6 ? 0.4 : 1);
 }
 
-void AddJobs(const Profile& profile, Span period, int gpus, bool research, Dice& dice, std::vector<Job>& jobs) {
+void AddJobs(const Profile& profile, Span period, int gpus, bool research, Random& random, std::vector<Job>& jobs) {
   constexpr double kMeanBusyness = 0.537;
   const int size = std::min(profile.gpus, gpus >= 32 ? 16 : std::min(gpus, 8));
   const double per_hour = (research ? 0.42 : 0.74) * gpus * profile.share / (size * profile.mean_hours) / kMeanBusyness;
   const auto length = [](double count) {
     return std::chrono::round<std::chrono::seconds>(std::chrono::duration<double, hours::period>(count));
   };
-  for (Time now = period.from; (now += length(-std::log(1 - dice.Between(0, 1)) / per_hour)) < period.to;) {
-    if (dice.Between(0, 1) > Busyness(now)) {
+  for (Time now = period.from; (now += length(random.Exponential(1 / per_hour))) < period.to;) {
+    if (random.Uniform() > Busyness(now)) {
       continue;
     }
     Job job{.habit = profile.habit,
@@ -74,22 +70,22 @@ void AddJobs(const Profile& profile, Span period, int gpus, bool research, Dice&
             .nodes = (size + 7) / 8,
             .submit = now,
             .limit = hours{profile.limit_hours}};
-    job.user = profile.first_user + static_cast<int>(profile.users * std::pow(dice.Between(0, 1), 2));
+    job.user = profile.first_user + static_cast<int>(profile.users * std::pow(random.Uniform(), 2));
     job.gpus = profile.habit == Habit::kCpuOnly ? 0 : size / job.nodes;
     job.cpus = profile.habit == Habit::kCpuOnly ? 32 : 6 * job.gpus;
-    job.length = length(profile.mean_hours * dice.Between(0.5, 1.5));
+    job.length = length(profile.mean_hours * random.Between(0.5, 1.5));
     jobs.push_back(std::move(job));
   }
 }
 
 }  // namespace
 
-std::vector<Job> MakeJobs(Span period, int general_gpus, int research_gpus, Dice& dice) {
+std::vector<Job> MakeJobs(Span period, int general_gpus, int research_gpus, Random& random) {
   std::vector<Job> jobs;
   for (const Profile& profile : kProfiles) {
-    AddJobs(profile, period, general_gpus, false, dice, jobs);
+    AddJobs(profile, period, general_gpus, false, random, jobs);
     if (research_gpus > 0 && profile.habit != Habit::kCpuOnly) {
-      AddJobs(profile, period, research_gpus, true, dice, jobs);
+      AddJobs(profile, period, research_gpus, true, random, jobs);
     }
   }
   std::ranges::stable_sort(jobs, {}, &Job::submit);

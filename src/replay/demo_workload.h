@@ -1,10 +1,10 @@
 #pragma once
 
 #include <cstdint>
-#include <random>
 #include <string>
 #include <vector>
 
+#include "base/random.h"
 #include "base/time.h"
 
 // The jobs of the demo's made-up cluster, and how each behaves on its GPUs.
@@ -52,20 +52,8 @@ struct Reading {
   double power = 0;   // Of the limit.
 };
 
-// Gives the same numbers with every standard library, which std's distributions do not.
-class Dice {
- public:
-  explicit Dice(std::uint64_t seed) : engine_(seed) {}
-  double Between(double low, double high) {
-    return low + (high - low) * static_cast<double>(engine_() >> 11U) * 0x1p-53;
-  }
-
- private:
-  std::mt19937_64 engine_;
-};
-
 // In order of submission. A partition of 0 GPUs gets no jobs.
-std::vector<Job> MakeJobs(Span period, int general_gpus, int research_gpus, Dice& dice);
+std::vector<Job> MakeJobs(Span period, int general_gpus, int research_gpus, Random& random);
 
 // What the job's `card`th GPU shows, `elapsed` into the run.
 Reading ReadingOf(const Job& job, std::size_t card, Duration elapsed);
