@@ -9,10 +9,11 @@ LAYERS = [
     ["base"],
     ["model"],
     ["placement"],
-    ["formats", "ledger", "scheduling"],
+    ["formats", "ledger", "scheduling", "profile"],
     ["replay"],
     ["advice"],
     ["report", "clients"],
+    ["node"],
     ["cli"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}

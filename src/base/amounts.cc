@@ -40,6 +40,26 @@ std::string FormatMoney(double amount, std::string_view currency) {
   return currency == "USD" ? "$" + number : fmt::format("{} {}", number, currency);
 }
 
+std::string FormatSeconds(double seconds) {
+  if (seconds < 0.9995) {
+    return seconds < 0.9995e-3 ? FormatAmount(seconds * 1e6) + " us" : FormatAmount(seconds * 1e3) + " ms";
+  }
+  if (seconds < 120) {
+    return fmt::format("{:.3g} s", seconds);
+  }
+  return seconds < 7200 ? FormatAmount(seconds / 60) + " min" : FormatAmount(seconds / 3600) + " h";
+}
+
+std::string FormatBytes(double bytes) {
+  for (const char* unit : {" B", " KiB", " MiB", " GiB"}) {
+    if (bytes < 1000) {
+      return FormatAmount(bytes) + unit;
+    }
+    bytes /= 1024;
+  }
+  return FormatAmount(bytes) + " TiB";
+}
+
 std::string Counted(std::size_t count, std::string_view noun) {
   return fmt::format("{} {}{}", FormatAmount(static_cast<double>(count)), noun, count == 1 ? "" : "s");
 }

@@ -1,7 +1,7 @@
 #include "base/byte_source.h"
 
 #include <fmt/core.h>
-#include <zlib.h>
+#include <isa-l/igzip_lib.h>
 
 #include <algorithm>
 #include <array>
@@ -17,6 +17,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr std::size_t kBlockBytes = 65536;
+constexpr std::size_t kHeadBytes = 4096;
 
 Result<std::string> ReadBlock(ByteSource& source, std::size_t bytes) {
   std::string block(bytes, '\0');
@@ -40,31 +41,40 @@ ByteSource Prefixed(std::string head, ByteSource source) {
   };
 }
 
+// ISA-L inflates several times as fast as zlib.
 class Inflater {
  public:
-  explicit Inflater(ByteSource source) : source_(std::move(source)) { inflateInit2(&stream_, MAX_WBITS + 16); }
-  Inflater(const Inflater&) = delete;
-  Inflater& operator=(const Inflater&) = delete;
-  ~Inflater() { inflateEnd(&stream_); }
+  explicit Inflater(ByteSource source) : source_(std::move(source)) {
+    isal_inflate_init(&stream_);
+    stream_.crc_flag = ISAL_GZIP;
+  }
 
   Result<std::size_t> Read(std::span<char> into) {
-    stream_.next_out = reinterpret_cast<Bytef*>(into.data());
-    stream_.avail_out = static_cast<uInt>(into.size());
+    stream_.next_out = reinterpret_cast<std::uint8_t*>(into.data());
+    stream_.avail_out = static_cast<std::uint32_t>(into.size());
     while (stream_.avail_out == into.size()) {
       if (stream_.avail_in == 0) {
-        stream_.avail_in = static_cast<uInt>(UNIDLE_TRY(source_(input_)));
-        stream_.next_in = reinterpret_cast<Bytef*>(input_.data());
+        stream_.avail_in = static_cast<std::uint32_t>(UNIDLE_TRY(source_(input_)));
+        stream_.next_in = reinterpret_cast<std::uint8_t*>(input_.data());
         bytes_in_ += stream_.avail_in;
-        if (stream_.avail_in == 0 && between_members_) {
+      }
+      const bool at_end = stream_.avail_in == 0;
+      if (stream_.block_state == ISAL_BLOCK_FINISH) {
+        if (at_end) {
           return 0;
         }
+        // Another member must follow. ISA-L would take a few stray bytes for a header that is cut short.
+        if (*stream_.next_in != 0x1F) {
+          return InputError("the gzip data is damaged");
+        }
+        isal_inflate_reset(&stream_);
+        stream_.crc_flag = ISAL_GZIP;
       }
-      const int code = inflate(&stream_, Z_NO_FLUSH);
-      between_members_ = code == Z_STREAM_END;
-      if (between_members_) {
-        inflateReset(&stream_);
-      } else if (code != Z_OK) {
-        return InputError(code == Z_BUF_ERROR ? "the gzip data is cut short" : "the gzip data is damaged");
+      if (isal_inflate(&stream_) != ISAL_DECOMP_OK) {
+        return InputError("the gzip data is damaged");
+      }
+      if (at_end && stream_.avail_out == into.size() && stream_.block_state != ISAL_BLOCK_FINISH) {
+        return InputError(std::string(kGzipCutShort));
       }
     }
     const std::size_t count = into.size() - stream_.avail_out;
@@ -80,11 +90,10 @@ class Inflater {
 
  private:
   ByteSource source_;
-  z_stream stream_{};
+  inflate_state stream_{};
   std::array<char, kBlockBytes> input_{};
   std::uint64_t bytes_in_ = 0;
   std::uint64_t bytes_out_ = 0;
-  bool between_members_ = false;
 };
 
 class Utf16Decoder {
@@ -157,14 +166,28 @@ ByteSource MemorySource(std::string bytes) {
   };
 }
 
-Result<ByteSource> Decoded(ByteSource source) {
-  constexpr std::size_t kHeadBytes = 4096;
+Result<Unpacked> Unpack(ByteSource source) {
   std::string head = UNIDLE_TRY(ReadBlock(source, kHeadBytes));
-  if (head.starts_with("\x1F\x8B")) {
+  const bool is_gzip = head.starts_with("\x1F\x8B");
+  if (is_gzip) {
     auto inflater = std::make_unique<Inflater>(Prefixed(head, std::move(source)));
     source = [owned = std::move(inflater)](std::span<char> into) { return owned->Read(into); };
     head = UNIDLE_TRY(ReadBlock(source, kHeadBytes));
   }
+  return Unpacked{Prefixed(head, std::move(source)), head, is_gzip};
+}
+
+Result<ByteSource> Decoded(ByteSource source) {
+  Unpacked unpacked = UNIDLE_TRY(Unpack(std::move(source)));
+  return AsText(std::move(unpacked.source));
+}
+
+Result<ByteSource> AsText(ByteSource source) {
+  Result<std::string> first = ReadBlock(source, kHeadBytes);
+  if (!first) {
+    return std::unexpected(first.error());
+  }
+  std::string& head = *first;
   const auto zeros_at = [&](std::size_t at) {
     return head.size() >= 4 && head[at] == 0 && head[at + 2] == 0 && head[1 - at] != 0 && head[3 - at] != 0;
   };

@@ -11,6 +11,7 @@ enum class ErrorKind : std::uint8_t {
   kInput,     // Bad usage or a damaged file.
   kUnusable,  // An intact file that holds nothing we read. Passed over when it was found in a folder.
   kExternal,  // A server, command or disk failed.
+  kGate,      // All went well, and the result met a condition that the user asked to fail on.
 };
 
 struct Error {

@@ -5,12 +5,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <system_error>
 
 namespace unidle {
+
+namespace {
+
+std::array<std::string, 2> TemporaryPlaces() {
+  const std::string chosen = Environment("TMPDIR");
+  return {chosen.empty() ? "/var/tmp" : chosen, "/tmp"};
+}
+
+}  // namespace
 
 std::string SystemError() { return std::generic_category().message(errno); }
 
@@ -39,8 +49,7 @@ Result<File> File::Open(const std::string& path) {
 }
 
 Result<File> File::Temporary() {
-  const std::string chosen = Environment("TMPDIR");
-  for (const std::string& folder : {chosen.empty() ? "/var/tmp" : chosen, std::string("/tmp")}) {
+  for (const std::string& folder : TemporaryPlaces()) {
     std::string path = folder + "/unidle-XXXXXX";
     File file(mkostemp(path.data(), O_CLOEXEC));
     if (file.is_open()) {
@@ -129,6 +138,51 @@ Status FileWriter::Commit() {
   }
   temporary_.clear();
   return {};
+}
+
+Result<TemporaryFolder> TemporaryFolder::Create(const std::filesystem::path& prefix) {
+  std::error_code ignored;
+  std::string path = std::filesystem::absolute(prefix, ignored).string() + "XXXXXX";
+  if (mkdtemp(path.data()) == nullptr) {
+    return ExternalError(fmt::format("cannot make a folder in {}: {}", prefix.parent_path().string(), SystemError()));
+  }
+  return TemporaryFolder(path);
+}
+
+Result<TemporaryFolder> TemporaryFolder::Create() {
+  for (const std::string& place : TemporaryPlaces()) {
+    if (Result<TemporaryFolder> folder = Create(place + "/unidle-")) {
+      return folder;
+    }
+  }
+  return ExternalError(fmt::format("cannot make a temporary folder ({}); set TMPDIR", SystemError()));
+}
+
+TemporaryFolder::~TemporaryFolder() {
+  std::error_code ignored;
+  if (!path_.empty()) {
+    std::filesystem::remove_all(path_, ignored);
+  }
+}
+
+Result<std::vector<std::string>> ListFolder(const std::string& folder) {
+  std::vector<std::string> files;
+  std::error_code error;
+  for (std::filesystem::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    std::error_code ignored;
+    const std::filesystem::path& path = entry->path();
+    if (path.filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file(ignored) && path.extension() != ".md" && path.extension() != ".html") {
+      files.push_back(path);
+    }
+  }
+  if (error) {
+    return InputError(folder + ": " + error.message());
+  }
+  std::ranges::sort(files);
+  return files;
 }
 
 Result<std::string> ReadWholeFile(const std::string& path, std::size_t limit_bytes) {

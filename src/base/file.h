@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "base/error.h"
 
@@ -60,6 +61,32 @@ class FileWriter {
   std::string path_;
   std::string temporary_;  // Empty once committed, and for a device or pipe, which is written in place.
 };
+
+// A private folder that is removed, with all that it holds, when this is destroyed.
+class TemporaryFolder {
+ public:
+  // Where File::Temporary puts its files.
+  static Result<TemporaryFolder> Create();
+  // Its name is `prefix` and some random letters.
+  static Result<TemporaryFolder> Create(const std::filesystem::path& prefix);
+  TemporaryFolder(TemporaryFolder&& other) noexcept : path_(std::exchange(other.path_, {})) {}
+  TemporaryFolder& operator=(TemporaryFolder&&) = delete;
+  TemporaryFolder(const TemporaryFolder&) = delete;
+  TemporaryFolder& operator=(const TemporaryFolder&) = delete;
+  ~TemporaryFolder();
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  // Leaves the removal to the caller.
+  std::filesystem::path Release() { return std::exchange(path_, {}); }
+
+ private:
+  explicit TemporaryFolder(std::filesystem::path path) : path_(std::move(path)) {}
+
+  std::filesystem::path path_;
+};
+
+// The regular files in and below a folder, in order, without hidden ones, pages and notes (.html and .md).
+Result<std::vector<std::string>> ListFolder(const std::string& folder);
 
 std::string SystemError();  // The text for errno.
 Result<std::string> ReadWholeFile(const std::string& path, std::size_t limit_bytes);

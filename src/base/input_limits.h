@@ -19,6 +19,12 @@ constexpr std::size_t kPlacements = 20'000'000;  // Pairs of a run and one of it
 constexpr std::size_t kDevices = 1'000'000;
 constexpr double kGpusPerRecord = 1'000'000;
 
+constexpr std::size_t kTraceEventBytes = 16 * kMib;
+constexpr std::size_t kTraceNameBytes = 4096;  // A longer name is cut.
+constexpr std::size_t kTraceThreads = 4096;
+constexpr std::int64_t kTraceNanos =
+    172'800'000'000'000;  // Two days: an event's length, and its distance from the middle.
+
 // Deflate reaches about 1,030 to 1 on one repeated byte; real telemetry stays under 300 to 1.
 constexpr std::uint64_t kInflateRatio = 500;
 constexpr std::uint64_t kInflateGraceBytes = 64 * kMib;

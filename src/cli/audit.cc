@@ -29,7 +29,7 @@ Status RunCommand(const AuditFlags& flags) {
   }
   UNIDLE_TRY(CheckOutputFlags(flags.output));
   AuditOptions options{.user = flags.user, .job = flags.job, .anonymize = flags.anonymize, .replay = !flags.no_replay};
-  options.prices = UNIDLE_TRY(flags.site.Prices());
+  options.prices = UNIDLE_TRY(flags.site.money.Prices());
   options.capacity = UNIDLE_TRY(flags.site.Capacity());
   Collected collected = UNIDLE_TRY(Collect(flags.sources));
   options.from = collected.from;

@@ -24,12 +24,15 @@ struct Subcommand {
   std::string summary;
   std::string examples;
   std::vector<Option> options;
-  std::function<Status()> run;  // Keeps the options' targets alive.
+  std::function<Status()> run;               // Keeps the options' targets alive.
+  std::vector<std::string>* rest = nullptr;  // If set, it gets the words after the options, untouched.
 };
 
 Subcommand AuditCommand();
 Subcommand DemoCommand();
 Subcommand PackCommand();
+Subcommand ProfileCommand();
+Subcommand RunJobCommand();
 Subcommand SimulateCommand();
 
 }  // namespace unidle::cli

@@ -10,6 +10,7 @@ namespace {
 
 constexpr int kOutsideFailure = 1;
 constexpr int kBadInput = 2;
+constexpr int kGateFailed = 3;
 
 void Describe(const Subcommand& command, CLI::App& app) {
   app.footer("Examples:\n" + command.examples);
@@ -31,8 +32,24 @@ void Describe(const Subcommand& command, CLI::App& app) {
   }
 }
 
+// CLI11 would read a job's own flags and split words such as "[a,b]". Returns how many words are left to it.
+int TakeRest(const Subcommand& command, int argc, char** argv) {
+  int at = 2;
+  while (at < argc && argv[at][0] == '-' && std::string_view(argv[at]) != "--") {
+    const auto option = std::ranges::find(command.options, argv[at], &Option::name);
+    at += option != command.options.end() && !std::holds_alternative<bool*>(option->target) ? 2 : 1;
+  }
+  if (at < argc) {
+    command.rest->assign(argv + at + (std::string_view(argv[at]) == "--" ? 1 : 0), argv + argc);
+  }
+  return std::min(at, argc);
+}
+
 int Fail(const Error& error) {
   std::cerr << "unidle: " << ForTerminal(error.message) << "\n";
+  if (error.kind == ErrorKind::kGate) {
+    return kGateFailed;
+  }
   return error.kind == ErrorKind::kExternal ? kOutsideFailure : kBadInput;
 }
 
@@ -41,9 +58,13 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version", "unidle " UNIDLE_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
-  const std::vector<Subcommand> commands = {AuditCommand(), SimulateCommand(), PackCommand(), DemoCommand()};
+  const std::vector<Subcommand> commands = {AuditCommand(),  SimulateCommand(), PackCommand(),
+                                            RunJobCommand(), ProfileCommand(),  DemoCommand()};
   for (const Subcommand& command : commands) {
     Describe(command, *app.add_subcommand(command.name, command.summary));
+    if (command.rest != nullptr && argc > 1 && command.name == argv[1]) {
+      argc = TakeRest(command, argc, argv);
+    }
   }
   try {
     app.parse(argc, argv);

@@ -57,8 +57,8 @@ Status CheckTableTarget(std::string_view flag, const std::string& path, std::str
   return InputError(std::string(flag) + " " + Quoted(path) + " would overwrite a file of another kind");
 }
 
-bool WantsColour() {
-  return isatty(STDOUT_FILENO) == 1 && Environment("NO_COLOR").empty() && Environment("TERM") != "dumb";
+bool WantsColour(int descriptor) {
+  return isatty(descriptor) == 1 && Environment("NO_COLOR").empty() && Environment("TERM") != "dumb";
 }
 
 Status CheckOutputFlags(const OutputFlags& flags) {

@@ -22,7 +22,7 @@ Status CheckPageTarget(const std::string& path);
 // A file that is there may be replaced only if it begins with this header.
 Status CheckTableTarget(std::string_view flag, const std::string& path, std::string_view header);
 
-bool WantsColour();
+bool WantsColour(int descriptor = 1);
 Status Print(std::string_view text);
 Status Emit(const Audit& audit, const OutputFlags& flags,
             const std::map<std::string, double, std::less<>>& planted_gpu_hours = {});

@@ -27,7 +27,7 @@ struct SimulateFlags {
 
 Result<SimulationOptions> OptionsFrom(const SimulateFlags& flags) {
   SimulationOptions options{.keep_last_history = !flags.runs.empty(), .anonymize = flags.anonymize};
-  options.prices = UNIDLE_TRY(flags.site.Prices());
+  options.prices = UNIDLE_TRY(flags.site.money.Prices());
   options.capacity = UNIDLE_TRY(flags.site.Capacity());
   if (!flags.size_for_delay.empty()) {
     options.size_for_delay = ParseDuration(flags.size_for_delay);

@@ -16,14 +16,19 @@ Result<int> WholeNumber(const char* flag, const std::string& text, int least, in
   return static_cast<int>(*number);
 }
 
+std::vector<Option> PriceFlags::Options(const char* group) {
+  return {{"--price", &prices, "[MODEL=]PRICE", "For a GPU-hour, such as 2.50 or h100=3.10,a100=1.80", group, true},
+          {"--currency", &currency, "CODE", "Of --price (USD)", group, true}};
+}
+
 std::vector<Option> SiteFlags::Options() {
-  return {
-      {"--gpus", &gpus, "N", "Capacity as a count of GPUs, where there is no node list", "Capacity and money"},
-      {"--nodes", &nodes, "COUNTxGPUS", "Capacity as nodes, such as 90x8 or 4x8,10x2", "Capacity and money"},
-      {"--price", &prices, "[MODEL=]PRICE", "For a GPU-hour, such as 2.50 or h100=3.10,a100=1.80", "Capacity and money",
-       true},
-      {"--currency", &currency, "CODE", "Of --price (USD)", "Capacity and money", true},
+  constexpr const char* kGroup = "Capacity and money";
+  std::vector<Option> options = {
+      {"--gpus", &gpus, "N", "Capacity as a count of GPUs, where there is no node list", kGroup},
+      {"--nodes", &nodes, "COUNTxGPUS", "Capacity as nodes, such as 90x8 or 4x8,10x2", kGroup},
   };
+  std::ranges::move(money.Options(kGroup), std::back_inserter(options));
+  return options;
 }
 
 Result<StatedCapacity> SiteFlags::Capacity() const {
@@ -44,6 +49,6 @@ Result<StatedCapacity> SiteFlags::Capacity() const {
   return capacity;
 }
 
-Result<PriceList> SiteFlags::Prices() const { return PriceList::Parse(prices, currency.empty() ? "USD" : currency); }
+Result<PriceList> PriceFlags::Prices() const { return PriceList::Parse(prices, currency.empty() ? "USD" : currency); }
 
 }  // namespace unidle::cli

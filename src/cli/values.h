@@ -12,15 +12,21 @@ namespace unidle::cli {
 
 Result<int> WholeNumber(const char* flag, const std::string& text, int least, int most);
 
-struct SiteFlags {
+struct PriceFlags {
   std::vector<std::string> prices;
   std::string currency;
+
+  std::vector<Option> Options(const char* group);
+  [[nodiscard]] Result<PriceList> Prices() const;
+};
+
+struct SiteFlags {
+  PriceFlags money;
   std::string gpus;
   std::string nodes;
 
   std::vector<Option> Options();
   [[nodiscard]] Result<StatedCapacity> Capacity() const;
-  [[nodiscard]] Result<PriceList> Prices() const;
 };
 
 }  // namespace unidle::cli

@@ -133,20 +133,7 @@ Status ReadFile(const std::string& path, Records& records, Progress& progress) {
 }
 
 Status ReadFolder(const std::string& folder, Records& records, Progress& progress) {
-  std::vector<std::string> files;
-  std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    std::error_code ignored;
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_regular_file(ignored) && !IsOneOf(entry->path().extension().string(), {".md", ".html"})) {
-      files.push_back(entry->path());
-    }
-  }
-  if (error) {
-    return InputError(folder + ": " + error.message());
-  }
-  std::ranges::sort(files);
+  const std::vector<std::string> files = UNIDLE_TRY(ListFolder(folder));
   const std::size_t sources_before = records.sources.size();
   std::string first_refusal;
   for (const std::string& file : files) {

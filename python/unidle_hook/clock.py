@@ -1,0 +1,120 @@
+"""Tells where steps end, and keeps the totals of those that count."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from typing import Any
+
+WARM_UP_STEPS = 2
+# Another optimizer or loader takes the lead once it has gone this often without the leader.
+_TAKEOVER = 10
+
+
+class Meter:
+    """Sums that are kept only if the step in which they arose turns out to count."""
+
+    def __init__(self, size: int) -> None:
+        self.pending = [0.0] * size
+        self.totals = [0.0] * size
+
+
+def _median(values: deque[float]) -> float | None:
+    ordered = sorted(values.copy())
+    return ordered[len(ordered) // 2] if ordered else None
+
+
+class Clock:
+    """A step ends when the leading optimizer steps or, until any does, when the leading loader gives a batch."""
+
+    def __init__(self) -> None:
+        self.meters: list[Meter] = []
+        self.touched: list[Meter] = []
+        self.paused = False  # While a trace is taken.
+        self.restart("")
+
+    def restart(self, source: str) -> None:
+        self.source = source
+        self.leader = 0
+        self.rivals: dict[int, int] = {}
+        self.count = 0
+        self.timed = 0
+        self.timed_s = 0.0
+        self.cpu_s = 0.0
+        self.began = self.began_cpu = 0.0
+        self.first: float | None = None
+        self.last = 0.0
+        self.recent: deque[float] = deque(maxlen=1000)
+        self.before_trace: float | None = None
+        for meter in self.meters:
+            meter.totals = [0.0] * len(meter.totals)
+
+    def new_meter(self, size: int) -> Meter:
+        self.meters.append(Meter(size))
+        return self.meters[-1]
+
+    def add(self, meter: Meter, *amounts: float) -> None:
+        if meter not in self.touched:
+            self.touched.append(meter)
+        pending = meter.pending
+        for index, amount in enumerate(amounts):
+            pending[index] += amount
+
+    def leads(self, source: str, key: int) -> bool:
+        if source != self.source:
+            if self.source == "optimizer":
+                return False
+            self.restart(source)
+            self.leader = key
+        if key != self.leader:
+            self.rivals[key] = self.rivals.get(key, 0) + 1
+            if self.rivals[key] < _TAKEOVER:
+                return False
+            self.leader = key
+            self.began = 0.0  # That was several steps, not one.
+        self.rivals.clear()
+        return True
+
+    def end_step(self) -> None:
+        now, cpu = time.perf_counter(), time.thread_time()
+        counts = self.count >= WARM_UP_STEPS and not self.paused and self.began > 0
+        if counts:
+            self.timed += 1
+            self.timed_s += now - self.began
+            self.cpu_s += max(0.0, cpu - self.began_cpu)
+            self.recent.append(now - self.began)
+            self.first = self.first or self.began
+            self.last = now
+        for meter in self.touched:
+            if counts:
+                meter.totals = [total + amount for total, amount in zip(meter.totals, meter.pending)]
+            meter.pending = [0.0] * len(meter.pending)
+        self.touched.clear()
+        self.count += 1
+        self.began, self.began_cpu = now, cpu
+
+    def pause(self) -> None:
+        self.paused = True
+        self.before_trace = _median(self.recent)
+
+    def resume(self) -> None:
+        """The step under way has paid for the trace, so it does not count either."""
+        self.paused = False
+        self.began = 0.0
+        self.recent.clear()
+
+    def record(self) -> dict[str, Any]:
+        offset = time.time() - time.perf_counter()
+        median = _median(self.recent)
+        return {
+            "source": self.source,
+            "count": self.count,
+            "timed": self.timed,
+            "timed_s": self.timed_s,
+            "cpu_s": self.cpu_s,
+            "first_at": self.first and self.first + offset,
+            "last_at": self.first and self.last + offset,
+            "median_s": median or self.before_trace,
+            "before_trace_s": self.before_trace,
+            "after_trace_s": median if self.before_trace and not self.paused and len(self.recent) >= 5 else None,
+        }

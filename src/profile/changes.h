@@ -1,0 +1,39 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "model/torch_process.h"
+
+// What to change for each finding. With a process from `unidle run`, the changes name its lines and values, and leave
+// out what it already does; without one they are general.
+namespace unidle::profile {
+
+using Changes = std::vector<std::string>;
+
+struct Clues {
+  const TorchProcess* process = nullptr;
+  std::string site;               // Where a trace places the stall.
+  std::optional<int> generation;  // NVIDIA's major compute capability.
+  std::optional<double> memory_share;
+};
+
+Changes ForLoader(const Clues& clues, bool has_no_workers);
+Changes ForCheckpoint(const Clues& clues);
+Changes ForCopies(const Clues& clues, bool pageable, bool to_host);
+Changes ForCommunication(const Clues& clues, bool uses_gloo, bool data_parallel, bool many_small, bool little_overlap);
+Changes ForLaunches(const Clues& clues);
+Changes ForSynchronization(const Clues& clues);
+Changes ForHostCode(const Clues& clues);
+Changes ForAllocator();
+Changes ForFp32(const Clues& clues);
+Changes ForFp64(const Clues& clues);
+Changes ForSmallBatch(const Clues& clues);
+Changes ForMemory(const Clues& clues);
+Changes ForUnusedGpus(const Clues& clues, std::size_t used, std::size_t visible);
+
+// "train.py:41: " and the text, or the text alone.
+std::string At(const std::string& site, const std::string& text);
+
+}  // namespace unidle::profile
