@@ -33,6 +33,7 @@ endif()
 
 add_subdirectory(src)
 if(UNIDLE_TESTS)
+  add_subdirectory(tests/fake_nvml)
   add_subdirectory(tests/unit)
   add_subdirectory(bench)
 endif()

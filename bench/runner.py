@@ -11,6 +11,7 @@ from typing import IO, Any
 
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
+CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "unidle"
 
 
 @dataclass

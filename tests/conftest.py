@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from jobs import Jobs
 from support import ROOT, Cli
 
 
@@ -19,6 +20,18 @@ def pack(tmp_path):
 @pytest.fixture
 def simulate(tmp_path):
     return Cli(tmp_path / "simulate", "simulate")
+
+
+@pytest.fixture
+def profile(tmp_path):
+    return Cli(tmp_path / "profile", "profile")
+
+
+@pytest.fixture
+def run(tmp_path):
+    jobs = Jobs(tmp_path)
+    yield jobs
+    jobs.close()
 
 
 @pytest.fixture

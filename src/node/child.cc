@@ -80,8 +80,7 @@ std::expected<Child, int> Child::Start(const std::vector<std::string>& command) 
     sigprocmask(SIG_SETMASK, &inherited, nullptr);
     execvp(arguments[0], arguments.data());
     const int error = errno;
-    static_cast<void>(failure.Write(BytesOf(error)));
-    _exit(127);
+    _exit(failure.Write(BytesOf(error)) ? 127 : 126);
   }
   int error = errno;
   failure = File();

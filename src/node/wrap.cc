@@ -7,6 +7,7 @@
 #include <climits>
 #include <cstring>
 #include <ctime>
+#include <fstream>
 #include <iostream>
 
 #include "base/escape.h"
@@ -35,7 +36,7 @@ fs::path NewReportPath(Notes& notes) {
   const fs::path folder = "unidle-runs";
   std::error_code ignored;
   if (fs::create_directory(folder, ignored)) {
-    static_cast<void>(WriteWholeFile(folder / ".gitignore", "*\n"));
+    std::ofstream(folder / ".gitignore") << "*\n";
   }
   if (fs::is_directory(folder, ignored) && access(folder.c_str(), W_OK) == 0) {
     return folder / name;

@@ -254,6 +254,11 @@ Changes ForFp32(const Clues& clues) {
     changes.push_back(
         At(settings["tf32"].site, R"(or keep fp32 and allow TF32: torch.set_float32_matmul_precision("high"))"));
   }
+  if (const Setting& spelling = settings["deprecated_autocast"]; !spelling.value.empty()) {
+    changes.push_back(
+        At(spelling.site,
+           R"(torch.cuda.amp is deprecated; write torch.autocast("cuda") and torch.amp.GradScaler("cuda"))"));
+  }
   if (settings.IsOn("convolutions") && settings.IsOff("cudnn_benchmark")) {
     changes.push_back(At(settings["cudnn_benchmark"].site,
                          "torch.backends.cudnn.benchmark=False; try True if input sizes are fixed"));

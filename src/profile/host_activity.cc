@@ -140,7 +140,7 @@ class HostActivity::Builder {
       all.Append(span.time);
       if (can_see_launches_ && span.time.length() >= kLongOperator && computes_(span.name)) {
         call = std::find_if(call, thread.calls.end(), [&](const HostSpan& c) { return c.time.from >= span.time.from; });
-        if (call == thread.calls.end() || call->time.from > span.time.to) {
+        if (call == thread.calls.end() || call->time.from >= span.time.to) {
           times[Cause::kCpuOperator].Append(span.time);
         }
       } else if (!out_.has_gpu_work_ && computes_(span.name)) {

@@ -5,6 +5,7 @@ import subprocess
 import pytest
 
 from support import ROOT, buckets, by, job, k8s_node, ledger, listing, near, node, pod, sacct, series, waiting
+from traces import Trace, work
 
 JOBS = sacct(
     job(1, 0, 20, gpus=2, User="secret-a", Account="secret-lab", JobName="secret-notebook"),
@@ -94,11 +95,14 @@ def test_the_export_guide_is_a_valid_script(audit):
     subprocess.run(["bash", "-n"], input=audit.text("--how-to-export"), text=True, check=True)
 
 
-def test_the_manual_lists_every_key_warning_and_finding(audit):
+def test_the_manual_lists_every_key_warning_and_finding(audit, profile, run):
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     code = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cc"))
     names = {
         *audit(JOBS, NODES),
+        *profile(Trace().steps(2, work)),
+        *profile(Trace().steps(2, work))["ranks"][0]["causes_us"],
+        *run("true"),
         *re.findall(r'(?:Warn|Open)\(\s*"(\w+)",', code),
         *re.findall(r'findings,\s*"(\w+)",', code),
     }

@@ -5,7 +5,9 @@ import os
 import pytest
 from servers import program
 
+from jobs import H100, use
 from support import Cli, job, node, sacct, unavailable
+from traces import ALL_REDUCE, LOADER, Trace, work
 
 try:
     from selenium import webdriver
@@ -128,3 +130,41 @@ def test_the_comparison_pages_draw_their_charts_and_keep_names_as_text(browser, 
     assert (len(lines) >= 8, min(lines) > 100) == (True, True)
     assert name in browser.find_element("tag name", "main").text
     assert (browser.find_elements("tag name", "img"), browser.get_log("browser")) == ([], [])
+
+
+HOSTILE = "</title></text><img src=x onerror=alert(1)>"
+
+
+def open_page(browser, path):
+    browser.set_window_size(1200, 900)
+    browser.get(path.as_uri())
+    assert HOSTILE[:20] in browser.find_element("tag name", "main").text
+    assert (browser.find_elements("tag name", "img"), browser.get_log("browser")) == ([], [])
+
+
+def test_a_steps_timeline_is_drawn_to_scale(browser, profile):
+    def body(trace):
+        trace.event("user_annotation", HOSTILE, trace.now, 5000)
+        trace.host(LOADER, 4995)
+        work(trace, name=HOSTILE)
+        trace.launch(5000, ALL_REDUCE)
+
+    profile.text(Trace(gpu={"name": HOSTILE}).steps(3, body), "--html", "page.html")
+    open_page(browser, profile.folder / "page.html")
+    boxes = browser.execute_script(
+        "return ['data_loader', 'compute', 'communication_transfer'].map(cause => document.querySelector("
+        "`path.cause-${cause}`).getBBox()).flatMap(box => [box.x, box.width])"
+    )
+    assert boxes == pytest.approx([84, 225, 309, 450, 759, 225], abs=2)
+
+
+def test_the_pages_of_a_run_and_of_a_comparison(browser, run, profile):
+    run.gpus(H100 | {"name": HOSTILE})
+    report = run.shell(use(util=90) + "; sleep 2", flags=["--html", "run.html"])
+    open_page(browser, run.folder / "run.html")
+    assert len(browser.find_elements("css selector", "path.line")) == 6
+    report["findings"] = [{"id": HOSTILE, "title": HOSTILE, "changes": [HOSTILE], "evidence": [{"text": HOSTILE}]}]
+    report["metrics"] |= {HOSTILE: 1, "step_ms": 5, "gpus": 2}
+    profile.text("--compare", Trace().steps(2, work), report, "--html", "page.html")
+    open_page(browser, profile.folder / "page.html")
+    assert len(browser.find_elements("css selector", "path.line")) == 2

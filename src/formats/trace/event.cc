@@ -143,7 +143,8 @@ Event SalvageEvent(std::string_view text) {
   Event event;
   const std::string_view name = DamagedName(text);
   // The name may hold anything, keys too, so they are looked for on either side of it.
-  const std::string_view before = name.empty() ? text : std::string_view(text.data(), name.data());
+  const std::string_view before =
+      name.empty() ? text : text.substr(0, static_cast<std::size_t>(name.data() - text.data()));
   const std::string_view after = name.empty() ? "" : text.substr(before.size() + name.size());
   const auto find = [&](const Field& field) {
     for (const std::string_view side : {before, after}) {
