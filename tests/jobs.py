@@ -82,7 +82,7 @@ class Jobs:
 
     def __call__(self, *command, status=0, **options):
         process = self.start(*command, **options)
-        self.out, self.err = process.communicate(timeout=300)
+        self.out, self.err = process.communicate(timeout=150)
         assert process.returncode == status, self.err
         return self.report()
 

@@ -1,121 +1,142 @@
-"""Puts the hook's timers into PyTorch. Each wrapper calls the original with the same arguments, whatever else fails."""
+"""Puts the hook's timers into PyTorch, and into the libraries that save for it."""
 
 from __future__ import annotations
 
+import functools
+import inspect
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections import Counter
+from types import FrameType
 from typing import Any
 
 from . import FOLDER, sites
 from .guard import guarded, patch
 from .imports import when_imported
 from .process import Process
+from .wrappers_importlib_bootstrap import FAILED, around, before
+
+# By module: the class or None, and the function. The outermost call counts, since some write what torch.save gives them.
+_LIBRARY_SAVES = {
+    "safetensors.torch": (None, "save_file"),
+    "lightning.pytorch.trainer.trainer": ("Trainer", "save_checkpoint"),
+    "pytorch_lightning.trainer.trainer": ("Trainer", "save_checkpoint"),
+    "transformers.trainer": ("Trainer", "_save_checkpoint"),
+    "transformers.modeling_utils": ("PreTrainedModel", "save_pretrained"),
+    "accelerate.accelerator": ("Accelerator", "save_state"),
+    "deepspeed.runtime.engine": ("DeepSpeedEngine", "save_checkpoint"),
+}
 
 _process: Process
+_is_compiling: Any = bool
+_graph_breakers: tuple[type, ...] = ()  # Optimizers whose step ends a compiled graph, as PyTorch's own do.
 _made_at: dict[int, sites.Site] = {}  # Loaders and optimizers, by id. An attribute would be pickled with them.
+_made_count: Counter[sites.Site] = Counter()
 
 
 @guarded
-def _remember(made: object) -> None:
+def _remember(arguments: tuple[Any, ...]) -> None:
     if len(_made_at) > 4096:
         _made_at.clear()
-    _made_at[id(made)] = sites.caller()
+    site = _made_at[id(arguments[0])] = sites.caller()
+    _made_count[site] += 1
 
 
-def _before(callback: Callable[[Any], object]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Makes a wrapper for a method, which first passes the object to `callback`."""
-
-    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
-        def method(self: Any, *arguments: Any, **keywords: Any) -> Any:
-            callback(self)
-            return original(self, *arguments, **keywords)
-
-        return method
-
-    return wrap
+def _breaks_graph(function: object) -> bool:
+    return "graph_break" in getattr(getattr(function, "__code__", None), "co_names", ())
 
 
 @guarded
-def _note_optimizer(optimizer: object) -> None:
-    _process.has_optimizer = True
-    _remember(optimizer)
+def _note_optimizer(arguments: tuple[Any, ...]) -> None:
+    global _graph_breakers
+    _process.expects_optimizer = True
+    _remember(arguments)
+    kind = type(arguments[0])
+    step = inspect.unwrap(kind.step, stop=_breaks_graph)
+    if _breaks_graph(step) and kind not in _graph_breakers:
+        _graph_breakers += (kind,)
+
+
+def _is_nested(step: FrameType | None) -> bool:
+    """An optimizer may step by calling its base class's step, or another optimizer's."""
+    frame = step
+    for _ in range(8):
+        frame = frame.f_back if frame else None
+        if frame and step and frame.f_code is step.f_code:
+            return True
+    return False
 
 
 @guarded
-def _stepped(optimizer: object, _arguments: object, _keywords: object) -> None:
-    _process.step("optimizer", id(optimizer), optimizer, _made_at.get(id(optimizer)))
+def _stepped(optimizer: object) -> None:
+    # Above this are the guard, _after_step, and the function in which PyTorch wraps every step.
+    if not _is_nested(sys._getframe(3)):
+        _process.optimizer_stepped(optimizer, _made_at.get(id(optimizer)))
+
+
+def _after_step(optimizer: object, _arguments: object, _keywords: object) -> None:
+    """torch.compile may trace through this. It then does nothing, unless the graph has just been broken anyway."""
+    if not _is_compiling() or type(optimizer) in _graph_breakers:
+        _stepped(optimizer)
 
 
 @guarded
 def _watch_optimizers(torch: Any) -> None:
+    global _is_compiling
+    _is_compiling = getattr(getattr(torch, "compiler", None), "is_compiling", None) or torch._utils.is_compiling
+    # The compiler is told to keep out of this folder, so the one function that it may enter is given another.
+    _after_step.__code__ = _after_step.__code__.replace(co_filename="<unidle hook>")
     module = sys.modules["torch.optim.optimizer"]
-    module.register_optimizer_step_post_hook(_stepped)
-    patch(module.Optimizer, "__init__", _before(_note_optimizer))
+    module.register_optimizer_step_post_hook(_after_step)
+    patch(module.Optimizer, "__init__", before(_note_optimizer))
 
 
 @guarded
-def _note_iterator(iterator: Any, loader: object) -> None:
-    iterator._unidle_loader = _process.waits.loader(loader, _made_at.get(id(loader)))
+def _hide_from_compiler(dynamo: Any) -> None:
+    (getattr(dynamo, "trace_rules", None) or dynamo.skipfiles).add(sys.modules["unidle_hook"])
+    dynamo.eval_frame.skip_code(_after_step.__code__)
 
 
 @guarded
-def _waited_for_batch(iterator: Any, began: float, batches: int, starting: bool) -> None:
+def _note_iterator(arguments: tuple[Any, ...]) -> None:
+    if len(arguments) > 1:
+        site = _made_at.get(id(arguments[1])) or sites.caller()
+        arguments[0]._unidle_loader = _process.waits.loader(arguments[1], site)
+        arguments[0]._unidle_loader.made = _made_count[site]
+
+
+@guarded
+def _waited_for_batch(iterator: Any, seconds: float, batches: int) -> None:
     loader = getattr(iterator, "_unidle_loader", None)
     if loader is not None:
-        first = starting or (batches > 0 and iterator._num_yielded == 1)
-        _process.waits.waited(loader, time.perf_counter() - began, batches, first)
+        # Starting a pass, its first batch and ending it are all the price of restarting.
+        _process.waits.waited(loader, seconds, batches, not batches or iterator._num_yielded == 1)
         if batches:
-            _process.step("loader", id(loader))
+            _process.batch_came(id(loader))
 
 
-def _timed_iter(original: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Any) -> Any:
-        began = _process.begin_wait()
-        if not began:
-            return original(self)
-        try:
-            iterator = original(self)
-        finally:
-            _process.waiting = False
-        _waited_for_batch(iterator, began, 0, True)
-        return iterator
-
-    return method
+def _begin_wait() -> float:
+    return _process.begin_wait()
 
 
-def _timed_next(original: Callable[..., Any]) -> Callable[..., Any]:
-    def method(self: Any) -> Any:
-        began = _process.begin_wait()
-        if not began:
-            return original(self)
-        batches = 0
-        try:
-            batch = original(self)
-            batches = 1
-            return batch
-        finally:
-            _process.waiting = False
-            _waited_for_batch(self, began, batches, not batches)
+def _end_iter(began: float, _arguments: tuple[Any, ...], iterator: Any) -> None:
+    _process.waiting = False
+    _waited_for_batch(iterator, time.perf_counter() - began, 0)
 
-    return method
+
+def _end_next(began: float, arguments: tuple[Any, ...], batch: Any) -> None:
+    _process.waiting = False
+    _waited_for_batch(arguments[0], time.perf_counter() - began, int(batch is not FAILED))
 
 
 @guarded
 def _watch_loaders(torch: Any) -> None:
-    def wrap_iterator(original: Callable[..., Any]) -> Callable[..., Any]:
-        def method(self: Any, loader: Any, *arguments: Any, **keywords: Any) -> Any:
-            _note_iterator(self, loader)
-            return original(self, loader, *arguments, **keywords)
-
-        return method
-
     module = torch.utils.data.dataloader
-    patch(module.DataLoader, "__init__", _before(_remember))
-    patch(module.DataLoader, "__iter__", _timed_iter)
-    patch(module._BaseDataLoaderIter, "__init__", wrap_iterator)
-    patch(module._BaseDataLoaderIter, "__next__", _timed_next)
+    patch(module.DataLoader, "__init__", before(_remember))
+    patch(module.DataLoader, "__iter__", around(_begin_wait, _end_iter))
+    patch(module._BaseDataLoaderIter, "__init__", before(_note_iterator))
+    patch(module._BaseDataLoaderIter, "__next__", around(_begin_wait, _end_next))
 
 
 @guarded
@@ -126,37 +147,35 @@ def _mark(label: str) -> Any:
 
 
 @guarded
-def _saved(call: str, began: float, target: object, mark: Any) -> None:
-    _process.waits.saved(call, time.perf_counter() - began, target)
+def _saved(call: str, began: float, mark: Any, arguments: tuple[Any, ...]) -> None:
+    _process.waits.saved(call, time.perf_counter() - began, arguments[1] if len(arguments) > 1 else None)
     if mark is not None:
         mark.__exit__(None, None, None)
 
 
 @guarded
 def _watch_saves(call: str, name: str, *owners: Any) -> None:
-    def wrap(original: Callable[..., Any]) -> Callable[..., Any]:
-        def save(*arguments: Any, **keywords: Any) -> Any:
-            # PyTorch also calls torch.save to pickle a tensor, as when it is sent to another process.
-            pickling = (
-                sys._getframe(1).f_globals.get("__name__") == "torch.storage" if sys._getframe().f_back else False
-            )
-            began = 0.0 if pickling else _process.begin_wait()
-            if not began:
-                return original(*arguments, **keywords)
-            mark = _mark(f"{call} (checkpoint)")
-            try:
-                return original(*arguments, **keywords)
-            finally:
-                _process.waiting = False
-                _saved(call, began, arguments[1] if len(arguments) > 1 else None, mark)
+    def begin() -> tuple[float, Any] | None:
+        # PyTorch also calls torch.save to pickle a tensor, as when it is sent to another process.
+        caller = sys._getframe(1).f_back
+        began = 0.0 if caller and caller.f_globals.get("__name__") == "torch.storage" else _process.begin_wait()
+        return (began, _mark(f"{call} (saving a checkpoint)")) if began else None
 
-        return save
+    def end(token: tuple[float, Any], arguments: tuple[Any, ...], _result: object) -> None:
+        _process.waiting = False
+        _saved(call, *token, arguments)
 
     # One function under all its names, or it could not be pickled.
     if hasattr(owners[0], name):
-        replacement = patch(owners[0], name, wrap)
+        replacement = patch(owners[0], name, around(begin, end))
         for owner in owners[1:]:
             setattr(owner, name, replacement)
+
+
+@guarded
+def _watch_torch_save(torch: Any) -> None:
+    _watch_saves("torch.save", "save", torch.serialization, torch)
+    torch.jit._builtins._register_builtin(torch.save, "aten::save")
 
 
 def _watch_distributed_saves(package: Any) -> None:
@@ -164,42 +183,42 @@ def _watch_distributed_saves(package: Any) -> None:
         _watch_saves(f"torch.distributed.checkpoint.{name}", name, package.state_dict_saver, package)
 
 
+def _watch_library_save(owner: str | None, name: str, module: Any) -> None:
+    _watch_saves(f"{owner}.{name}" if owner else name, name, getattr(module, owner) if owner else module)
+
+
 @guarded
-def _note_autocast(context: Any) -> None:
-    if _process.settings.values["autocast"] is False and vars(context).get("_enabled"):
+def _note_autocast(arguments: tuple[Any, ...]) -> None:
+    context, settings = arguments[0], _process.settings
+    if settings.values["autocast"] is False and vars(context).get("_enabled"):
         site = sites.caller()
-        _process.settings.set("autocast", True, site)
-        _process.settings.set("autocast_type", str(context.fast_dtype).rpartition(".")[2], site)
+        settings.set("autocast", True, site)
+        settings.set("autocast_type", str(context.fast_dtype).rpartition(".")[2], site)
         if type(context).__module__.startswith("torch.cuda.amp"):
-            _process.settings.set("deprecated_autocast", "torch.cuda.amp.autocast", site)
+            settings.set("deprecated_autocast", "torch.cuda.amp.autocast", site)
 
 
 @guarded
-def _note_scaler(scaler: Any) -> None:
-    if vars(scaler).get("_enabled"):
-        _process.clock.add(_process.scaler_updates, 1)
-        _process.settings.set("grad_scaler", type(scaler).__module__.rpartition(".")[0] + ".GradScaler")
+def _note_scaler(arguments: tuple[Any, ...]) -> None:
+    if vars(arguments[0]).get("_enabled"):
+        _process.scaler_updated(id(arguments[0]))
+        _process.settings.set("grad_scaler", type(arguments[0]).__module__.rpartition(".")[0] + ".GradScaler")
 
 
 @guarded
 def _watch_precision(torch: Any) -> None:
-    patch(torch.amp.autocast, "__enter__", _before(_note_autocast))
-    patch(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "update", _before(_note_scaler))
+    patch(torch.amp.autocast, "__enter__", before(_note_autocast))
+    patch(getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler), "update", before(_note_scaler))
 
 
 @guarded
 def _watch_profilers(torch: Any) -> None:
-    give_way = _before(lambda _: _process.tracer.give_way())
+    give_way = before(lambda _: _process.tracer.give_way())
     profiler = torch.autograd.profiler
     patch(profiler.profile, "_prepare_trace", give_way)
     for other in (profiler.emit_nvtx, profiler.emit_itt):
         patch(other, "__enter__", give_way)
-
-
-@guarded
-def _hide_from_compiler(dynamo: Any) -> None:
-    rules = getattr(dynamo, "trace_rules", None) or dynamo.skipfiles
-    rules.add(sys.modules["unidle_hook"])
+    os.register_at_fork(before=lambda: _process.tracer.interrupt())
 
 
 @guarded
@@ -214,13 +233,15 @@ def attach(torch: Any) -> None:
     options = {"trace_after": int(after), "trace_steps": int(steps), "traces": traces}
     _start_afresh(torch, options)
     _process.start()
+    os.register_at_fork(after_in_child=lambda: _process.tracer.release_child())
     os.register_at_fork(after_in_child=lambda: _start_afresh(torch, options))
     _watch_optimizers(torch)
     _watch_loaders(torch)
-    _watch_saves("torch.save", "save", torch.serialization, torch)
+    _watch_torch_save(torch)
     _watch_precision(torch)
-    if options["traces"]:
+    if traces:
         _watch_profilers(torch)
     when_imported("torch._dynamo", _hide_from_compiler)
     when_imported("torch.distributed.checkpoint", _watch_distributed_saves)
-    when_imported("safetensors.torch", lambda module: _watch_saves("save_file", "save_file", module))
+    for module, (owner, name) in _LIBRARY_SAVES.items():
+        when_imported(module, functools.partial(_watch_library_save, owner, name))

@@ -7,8 +7,6 @@ from collections import deque
 from typing import Any
 
 WARM_UP_STEPS = 2
-# Another optimizer or loader takes the lead once it has gone this often without the leader.
-_TAKEOVER = 10
 
 
 class Meter:
@@ -17,6 +15,7 @@ class Meter:
     def __init__(self, size: int) -> None:
         self.pending = [0.0] * size
         self.totals = [0.0] * size
+        self.steps = 0  # That added to the totals.
 
 
 def _median(values: deque[float]) -> float | None:
@@ -31,12 +30,13 @@ class Clock:
         self.meters: list[Meter] = []
         self.touched: list[Meter] = []
         self.paused = False  # While a trace is taken.
+        self.paused_from = self.paused_to = 0.0
         self.restart("")
 
     def restart(self, source: str) -> None:
         self.source = source
         self.leader = 0
-        self.rivals: dict[int, int] = {}
+        self.rivals: set[int] = set()
         self.count = 0
         self.timed = 0
         self.timed_s = 0.0
@@ -47,7 +47,7 @@ class Clock:
         self.recent: deque[float] = deque(maxlen=1000)
         self.before_trace: float | None = None
         for meter in self.meters:
-            meter.totals = [0.0] * len(meter.totals)
+            meter.totals, meter.steps = [0.0] * len(meter.totals), 0
 
     def new_meter(self, size: int) -> Meter:
         self.meters.append(Meter(size))
@@ -66,12 +66,14 @@ class Clock:
                 return False
             self.restart(source)
             self.leader = key
+        # One that goes twice without the leader takes over, as when each fold has its own. So the most frequent leads.
         if key != self.leader:
-            self.rivals[key] = self.rivals.get(key, 0) + 1
-            if self.rivals[key] < _TAKEOVER:
+            if key not in self.rivals:
+                self.rivals.add(key)
                 return False
             self.leader = key
-            self.began = 0.0  # That was several steps, not one.
+            self.count += 1
+            self.began = 0.0  # That was two steps, not one.
         self.rivals.clear()
         return True
 
@@ -87,6 +89,7 @@ class Clock:
             self.last = now
         for meter in self.touched:
             if counts:
+                meter.steps += 1
                 meter.totals = [total + amount for total, amount in zip(meter.totals, meter.pending)]
             meter.pending = [0.0] * len(meter.pending)
         self.touched.clear()
@@ -95,11 +98,13 @@ class Clock:
 
     def pause(self) -> None:
         self.paused = True
-        self.before_trace = _median(self.recent)
+        self.paused_from = self.paused_from or time.perf_counter()
+        self.before_trace = self.before_trace or _median(self.recent)
 
     def resume(self) -> None:
         """The step under way has paid for the trace, so it does not count either."""
         self.paused = False
+        self.paused_to = time.perf_counter()
         self.began = 0.0
         self.recent.clear()
 
@@ -114,6 +119,8 @@ class Clock:
             "cpu_s": self.cpu_s,
             "first_at": self.first and self.first + offset,
             "last_at": self.first and self.last + offset,
+            "paused_at": self.paused_from + offset if self.paused_from else None,
+            "resumed_at": self.paused_to + offset if self.paused_to and not self.paused else None,
             "median_s": median or self.before_trace,
             "before_trace_s": self.before_trace,
             "after_trace_s": median if self.before_trace and not self.paused and len(self.recent) >= 5 else None,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import signal
 import traceback
 from collections.abc import Callable
@@ -45,6 +46,7 @@ def guarded(function: Callable[..., Result]) -> Callable[..., Result | None]:
 def patch(owner: Any, name: str, wrap: Callable[[Any], Callable[..., Any]]) -> Any:
     """Replaces a function with wrap(function), under the same name and signature. Returns the replacement."""
     original = getattr(owner, name)
-    replacement = functools.wraps(original)(wrap(original))
+    replacement: Any = functools.wraps(original)(wrap(original))
+    replacement.__signature__ = inspect.signature(original)
     setattr(owner, name, replacement)
     return replacement

@@ -19,15 +19,15 @@ from .clock import WARM_UP_STEPS, Clock
 from .guard import guarded
 from .settings import Settings, usable_cpus
 from .stacks import Stacks
-from .tracing import Tracer
+from .tracing import Tracer, in_backward
 from .waits import Waits
 
 _SAMPLE_EVERY_S = 0.05
 _DORMANT_EVERY_S = 0.5
 _LAST_WRITE_S = 2.0  # The longest that a stuck file system may delay the job's exit.
 _GOLDEN = 0.6180339887
-# An optimizer that never steps where the hook can see it leaves the loader to mark steps.
-_BATCHES_WITHOUT_STEP = 200
+_BATCHES_WITHOUT_STEP = 64
+_FEW_STEPS = 10
 
 
 class Process:
@@ -39,10 +39,14 @@ class Process:
         self.stacks = Stacks(self.clock)
         self.settings = Settings(torch)
         self.tracer = Tracer(torch, self.clock, options)
-        self.scaler_updates = self.clock.new_meter(1)
+        self.skipped = self.clock.new_meter(1)
+        self.optimizer_steps = 0  # Of all optimizers.
+        self.steps_at_update: dict[int, int] = {}  # By gradient scaler.
+        self.batches = 0  # Since the last optimizer step.
+        self.most_batches = 0
         self.thread = threading.main_thread().ident or 0  # Or the one that steps. Waits on others hold nothing up.
         self.waiting = False  # In a timed call, so that those inside it do not count again.
-        self.has_optimizer = False
+        self.expects_optimizer = False
         self.active = False
         self.running = False
         self.stop = _thread.allocate_lock()
@@ -58,24 +62,43 @@ class Process:
         self.waiting = True
         return time.perf_counter()
 
-    def step(self, source: str, key: int, optimizer: Any = None, site: sites.Site = None) -> None:
-        clock = self.clock
-        if not self.active and not self.activate():
-            return
-        if not clock.leads(source, key):
-            return
-        if optimizer is not None:
+    def optimizer_stepped(self, optimizer: Any, site: sites.Site) -> None:
+        self.optimizer_steps += 1
+        # One for each parameter may step from inside backward, on autograd's thread. Then batches mark the steps.
+        if in_backward(self.torch):
+            self.expects_optimizer = False
+        elif (self.active or self.activate()) and self.clock.leads("optimizer", id(optimizer)):
             self.thread = _thread.get_ident()
-        if clock.count < WARM_UP_STEPS:
+            self.expects_optimizer = True
+            self.most_batches, self.batches = max(self.most_batches, self.batches), 0
+            if self.clock.count < WARM_UP_STEPS:
+                self.settings.read_optimizer(optimizer, site)
+            self.end_step()
+
+    def batch_came(self, loader: int) -> None:
+        clock = self.clock
+        self.batches += 1
+        # A step that is compiled whole or replayed from a CUDA graph is not seen, or only the first few times.
+        if self.batches > max(_BATCHES_WITHOUT_STEP, 4 * self.most_batches):
+            self.expects_optimizer = False
+            if clock.source == "optimizer" and clock.count < _FEW_STEPS:
+                clock.restart("")
+        if (self.active or self.activate()) and clock.leads("loader", loader):
+            self.end_step()
+
+    def end_step(self) -> None:
+        if self.clock.count < WARM_UP_STEPS:
             self.settings.read_group()
             self.tracer.rank = self.settings.rank
-            if optimizer is not None:
-                self.settings.read_optimizer(optimizer, site)
-        clock.end_step()
-        if self.tracer.state and (
-            optimizer is not None or not self.has_optimizer or clock.count > _BATCHES_WITHOUT_STEP
-        ):
+        self.clock.end_step()
+        if self.tracer.state and (self.clock.source == "optimizer" or not self.expects_optimizer):
             self.tracer.on_step()
+
+    def scaler_updated(self, scaler: int) -> None:
+        """A gradient scaler that has met an overflow does not let its optimizer step."""
+        if self.steps_at_update.get(scaler) == self.optimizer_steps and self.clock.source == "optimizer":
+            self.clock.add(self.skipped, 1)
+        self.steps_at_update[scaler] = self.optimizer_steps
 
     def activate(self) -> bool:
         if not self.in_loader_worker():
@@ -104,7 +127,7 @@ class Process:
     def finish(self) -> None:
         if self.running and self.pid == os.getpid():
             self.running = False
-            self.tracer.finish()
+            self.tracer.interrupt()
             self.stop.release()
             self.stopped.acquire(timeout=_LAST_WRITE_S)
 
@@ -137,7 +160,8 @@ class Process:
     def sample(self) -> None:
         seen = self.stacks.model_samples
         self.stacks.sample(self.thread)
-        self.tracer.on_timer(self.stacks.model_samples > seen and not self.has_optimizer)
+        stepless = self.clock.count == 0 and not self.expects_optimizer
+        self.tracer.on_timer(stepless and self.stacks.model_samples > seen, self.waiting)
 
     def record(self) -> dict[str, Any]:
         settings = self.settings
@@ -147,7 +171,6 @@ class Process:
             settings.set(feature, True)
         if self.stacks.forward:
             settings.set("forward", "model", self.stacks.forward)
-        skipped = max(0.0, self.scaler_updates.totals[0] - self.clock.timed) if self.clock.source == "optimizer" else 0
         return {
             "host": socket.gethostname(),
             "pid": self.pid,
@@ -156,12 +179,12 @@ class Process:
             "local_world_size": settings.local_world_size(),
             "torch": str(self.torch.__version__),
             "cpus": usable_cpus(),
-            "steps": {**self.clock.record(), "skipped": skipped},
+            "steps": {**self.clock.record(), "skipped": self.skipped.totals[0]},
             "loaders": [loader.record() for loader in list(self.waits.loaders.values())],
             "saves": [save.record() for save in list(self.waits.saves.values())],
             "stacks": self.stacks.record(),
             "settings": settings.record(),
-            "gpu": settings.gpu,
+            "gpu": {**settings.gpu, "failed_last": not self.running and settings.failed_lately()},
             "trace": {"state": self.tracer.state, "detail": self.tracer.detail},
             "faults": list(guard.faults.values()),
         }

@@ -48,6 +48,7 @@ class Settings:
         self.rank = _whole("RANK") if _whole("WORLD_SIZE") else None
         self.world_size = _whole("WORLD_SIZE")
         self.gpu: dict[str, Any] = {}
+        self.failures = [0, 0, 0]  # At the last three readings.
 
     def set(self, name: str, value: object, site: sites.Site = None) -> None:
         self.values[name] = value
@@ -110,6 +111,11 @@ class Settings:
             "retries": sum(stats.get("num_alloc_retries", 0) for _, stats in used),
             "failures": sum(stats.get("num_ooms", 0) for _, stats in used),
         }
+        self.failures = [*self.failures[1:], self.gpu["failures"]]
+
+    def failed_lately(self) -> bool:
+        """A script may survive running out of memory, as when it searches for a batch size."""
+        return self.failures[-1] > self.failures[0]
 
     def local_world_size(self) -> int | None:
         """The ranks that share this process's CPUs. srun gives each task its own."""

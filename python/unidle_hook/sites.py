@@ -18,12 +18,25 @@ _LARGEST_SOURCE = 1 << 20
 user_files: dict[str, None] = {}  # In the order seen.
 
 
+@functools.lru_cache(maxsize=256)
+def _holds_packages(folder: str) -> bool:
+    """As one that `pip install --target` has filled."""
+    try:
+        return folder != sys.path[0] and any(name.endswith(".dist-info") for name in os.listdir(folder))
+    except (OSError, IndexError):
+        return False
+
+
 @functools.lru_cache(maxsize=4096)
 def is_user_file(path: str) -> bool:
+    if path == "<stdin>":
+        return True
     if path.startswith("<") or path.startswith(_LIBRARIES) or re.search(r"-packages/|/torchinductor_", path):
         return False
     torch_file = getattr(sys.modules.get("torch"), "__file__", None)
     if torch_file and path.startswith(os.path.dirname(torch_file) + os.sep):
+        return False
+    if any(path.startswith(f"{folder}{os.sep}") and _holds_packages(folder) for folder in list(sys.path) if folder):
         return False
     if len(user_files) < 64:
         user_files[path] = None

@@ -72,18 +72,23 @@ class Stacks:
         site: sites.Site = None
         forward: sites.Site = None
         in_model = False
+        features: set[str] = set()
         while frame is not None:
             code = frame.f_code
             place, feature, is_user = _traits(code.co_filename)
             rank = min(rank, place)
             if feature:
-                self.features.add(feature)
+                features.add(feature)
+            # What runs while a library is imported is not in use.
+            if code.co_name == "<module>" and not is_user and frame.f_globals.get("__name__") != "__main__":
+                rank, features, in_model = len(_PLACES), set(), False
             if is_user:
                 here = (code.co_filename, frame.f_lineno or code.co_firstlineno)
                 site = site or here
                 forward, in_model = here if in_model else forward, False
             in_model = in_model or code.co_name == "_call_impl"
             frame = frame.f_back
+        self.features |= features
         name = _ORDER[rank]
         if name == "model":
             self.model_samples += 1

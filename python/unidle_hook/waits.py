@@ -20,6 +20,7 @@ class Loader:
         self.meter = clock.new_meter(4)
         self.site = site
         self.settings = settings
+        self.made = 0
 
     def record(self) -> dict[str, Any]:
         count, wait_s, restart_s, slow = self.meter.totals
@@ -35,6 +36,8 @@ class Loader:
             "wait_s": wait_s,
             "restart_s": restart_s,
             "slow": slow,
+            "steps": self.meter.steps,
+            "made": self.made,
         }
 
 
@@ -44,10 +47,19 @@ class Save:
         self.site = site
         self.call = call
         self.size: int | None = None
+        self.last_step: int | None = None
+        self.every: int | None = None
 
     def record(self) -> dict[str, Any]:
         count, wait_s = self.meter.totals
-        return {"site": sites.shown(self.site), "call": self.call, "count": count, "wait_s": wait_s, "bytes": self.size}
+        return {
+            "site": sites.shown(self.site),
+            "call": self.call,
+            "count": count,
+            "wait_s": wait_s,
+            "bytes": self.size,
+            "every": self.every,
+        }
 
 
 class Waits:
@@ -78,5 +90,8 @@ class Waits:
             self.saves[key] = Save(self.clock, site, call)
         save = self.saves[key]
         self.clock.add(save.meter, 1, seconds)
+        if save.last_step is not None and self.clock.count > save.last_step:
+            save.every = self.clock.count - save.last_step
+        save.last_step = self.clock.count
         if save.size is None and isinstance(target, (str, os.PathLike)) and os.path.isfile(target):
             save.size = os.path.getsize(target)

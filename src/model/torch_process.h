@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -35,6 +36,8 @@ struct LoaderUse {
   double wait_s = 0;
   double restart_s = 0;     // Of the wait: for the first batch of each pass.
   double slow_batches = 0;  // Waited for at least a millisecond.
+  double steps = 0;         // In which it was used.
+  double made = 0;          // How many loaders its line has made.
 };
 
 struct SaveUse {
@@ -42,7 +45,8 @@ struct SaveUse {
   std::string call;
   double count = 0;
   double wait_s = 0;
-  std::optional<double> bytes;  // Of the last one.
+  std::optional<double> bytes;
+  std::optional<double> every_steps;  // Between the last two.
 };
 
 // A line of the user's code at which the stepping thread was found.
@@ -72,6 +76,8 @@ struct TorchProcess {
   double timed_cpu_s = 0;                // Of the stepping thread.
   std::optional<double> first_timed_at;  // Seconds since 1970.
   std::optional<double> last_timed_at;
+  std::optional<double> paused_at;  // For the trace.
+  std::optional<double> resumed_at;
   std::optional<double> median_step_s;
   std::optional<double> step_before_trace_s;
   std::optional<double> step_after_trace_s;
@@ -91,6 +97,7 @@ struct TorchProcess {
   std::optional<double> capacity_bytes;
   double allocator_retries = 0;
   double out_of_memory_errors = 0;
+  bool ended_out_of_memory = false;  // It exited within seconds of one.
 
   TraceState trace = TraceState::kOff;
   std::string trace_detail;         // The file's name, or why there is none.
@@ -101,6 +108,12 @@ struct TorchProcess {
   [[nodiscard]] double ShareIn(std::string_view place) const {
     const auto entry = places.find(place);
     return entry == places.end() ? 0 : entry->second;
+  }
+  // The one that feeds training: that used in the most steps. Null if there is none.
+  [[nodiscard]] const LoaderUse* MainLoader() const {
+    return loaders.empty() ? nullptr : &*std::ranges::max_element(loaders, {}, [](const LoaderUse& use) {
+      return std::pair(use.steps, use.batches);
+    });
   }
   [[nodiscard]] double LoaderShare() const { return ShareOfAll(loaders); }
   [[nodiscard]] double SaveShare() const { return ShareOfAll(saves); }

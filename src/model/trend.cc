@@ -29,7 +29,7 @@ void Trend::Add(double at_s, std::optional<double> value) {
 std::optional<double> Trend::Mean(Period period) const {
   Bucket all;
   for (std::size_t i = 0; i < buckets_.size(); ++i) {
-    if (MiddleOf(i) >= period.from_s && MiddleOf(i) <= period.to_s) {
+    if (period.Contains(MiddleOf(i))) {
       all.sum += buckets_[i].sum;
       all.count += buckets_[i].count;
     }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <limits>
 #include <optional>
@@ -12,6 +13,16 @@ namespace unidle {
 struct Period {
   double from_s = 0;
   double to_s = std::numeric_limits<double>::infinity();
+  double gap_from_s = 0;  // A stretch that is left out.
+  double gap_to_s = 0;
+
+  [[nodiscard]] bool Contains(double at_s) const {
+    return at_s >= from_s && at_s <= to_s && (at_s < gap_from_s || at_s >= gap_to_s);
+  }
+  [[nodiscard]] double LengthUntil(double end_s) const {
+    const double to = std::min(to_s, end_s);
+    return to - from_s - std::max(0.0, std::min(to, gap_to_s) - std::max(from_s, gap_from_s));
+  }
 };
 
 // One reading over the life of a job, in bounded memory: its buckets widen as the job goes on.

@@ -1,11 +1,14 @@
 #include "node/child.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
+#include <map>
 
 namespace unidle::node {
 namespace {
@@ -21,19 +24,41 @@ sigset_t Only(std::initializer_list<int> signals) {
   return set;
 }
 
+struct Question {
+  int signal;
+  pid_t sender;
+  auto operator<=>(const Question&) const = default;
+};
+
 // Ctrl-C, `kill -- -PGID` and Slurm signal the job themselves. A second SIGINT or SIGTERM from us would cut its
 // graceful exit short. Nothing in a signal says whether it went to a group, so a bystander in the group is asked if it
 // got one too.
+// A sender may signal us and then the group, as timeout does, so the witness vouches for a signal for a moment.
 void Witness(const File& channel) {
-  while (true) {
-    const auto question = Receive(channel, Duration(-1));
-    if (question && question->empty()) {
-      return;
+  using Clock = std::chrono::steady_clock;
+  constexpr auto kMemory = 500ms;
+  constexpr auto kPatience = 50ms;
+  sigset_t all;
+  sigfillset(&all);
+  const File signals(signalfd(-1, &all, SFD_NONBLOCK));
+  std::map<Question, Clock::time_point> seen;
+  const auto listen = [&](int descriptor, int timeout_ms) {
+    std::array<pollfd, 2> ready{{{signals.descriptor(), POLLIN, 0}, {descriptor, POLLIN, 0}}};
+    poll(ready.data(), ready.size(), timeout_ms);
+    std::erase_if(seen, [&](const auto& entry) { return entry.second < Clock::now() - kMemory; });
+    for (signalfd_siginfo info{}; read(signals.descriptor(), &info, sizeof info) > 0;) {
+      seen[{static_cast<int>(info.ssi_signo), static_cast<pid_t>(info.ssi_pid)}] = Clock::now();
     }
-    if (question) {
-      const sigset_t wanted = Only({(*question)[0]});
-      const timespec patience{0, 50'000'000};
-      Send(channel, *question + (sigtimedwait(&wanted, nullptr, &patience) > 0 ? "y" : "n"));
+  };
+  std::optional<std::string> message;
+  while (message != "") {
+    listen(channel.descriptor(), -1);
+    message = Receive(channel, {});
+    if (const auto question = FromBytes<Question>(message.value_or(""))) {
+      for (const auto until = Clock::now() + kPatience; !seen.contains(*question) && Clock::now() < until;) {
+        listen(-1, 5);
+      }
+      Send(channel, *message + (seen.contains(*question) ? "y" : "n"));
     }
   }
 }
@@ -96,7 +121,7 @@ std::expected<Child, int> Child::Start(const std::vector<std::string>& command) 
 }
 
 void Child::Forward(const siginfo_t& info) {
-  const std::string question(1, static_cast<char>(info.si_signo));
+  const std::string question(BytesOf(Question{info.si_signo, info.si_pid}));
   bool witnessed = false;
   if (witness_ && Send(witness_->channel(), question)) {
     // An answer may be to an earlier question that was given up on.

@@ -8,6 +8,7 @@
 #include "base/escape.h"
 #include "base/text.h"
 #include "clients/nvml.h"
+#include "node/process_tree.h"
 
 namespace unidle::node {
 namespace {
@@ -117,6 +118,7 @@ void GpuWatch::Add(const GpuReading& reading, double at_s, const std::set<pid_t>
     strange = true;
     if (is_first) {
       gpu.first_processes.insert(pid);
+      gpu.first_seen_here |= SampleProcess(static_cast<pid_t>(pid)).has_value();
     }
     gpu.had_new_process |= !gpu.first_processes.contains(pid);
   }
@@ -142,9 +144,11 @@ void GpuWatch::Report(JobRecord& record) const {
     const bool visible = IsVisible(track);
     const bool grew =
         gpu.first_memory_bytes && track.gauges[Gauge::kMemoryBytes].peak() > *gpu.first_memory_bytes + kContextBytes;
-    const bool woke =
-        gpu.had_new_process || (gpu.first_processes.empty() &&
-                                (grew || (record.gpus_assigned && track.gauges[Gauge::kKernelTime].peak() > 0)));
+    // A job can be on its GPU before the first reading. If that GPU is the only choice, what is there may well be the
+    // job.
+    const bool sole = (record.gpus_assigned || gpus_.size() == 1) && !gpu.first_seen_here &&
+                      track.gauges[Gauge::kKernelTime].peak() > 0;
+    const bool woke = gpu.had_new_process || (gpu.first_processes.empty() && grew) || sole;
     track.used =
         gpu.had_job_process || NamedByHook(record, track) || (!by_pid && !by_hook && !on_cpu && visible && woke);
     track.used_by_others =

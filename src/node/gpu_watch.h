@@ -26,6 +26,7 @@ class GpuWatch {
     GpuTrack track;
     std::optional<double> first_memory_bytes;
     std::set<std::uint32_t> first_processes;
+    bool first_seen_here = false;  // One of them is in our own namespace, so surely not the job's.
     bool had_job_process = false;
     bool had_other_process = false;
     bool had_new_process = false;

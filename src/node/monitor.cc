@@ -37,13 +37,12 @@ std::string NameOf(const std::vector<std::string>& command) {
   return RepairUtf8(fs::path(command[0]).filename().string() + (script == command.end() ? "" : " " + *script));
 }
 
-// Every rank has written its trace or cannot, and enough steps are timed.
+// Every rank that has been heard of has written its trace or cannot, and enough steps are timed.
 bool TracesSettled(const std::vector<TorchProcess>& processes) {
   const auto settled = [](const TorchProcess& p) {
     return p.trace == TraceState::kWritten || (p.trace == TraceState::kDeclined && p.timed_steps >= 5);
   };
-  const auto first = std::ranges::find_if(processes, settled);
-  return first != processes.end() && std::ranges::count_if(processes, settled) >= first->local_world_size.value_or(1) &&
+  return std::ranges::any_of(processes, settled) &&
          std::ranges::all_of(processes, [&](const TorchProcess& p) { return settled(p) || !p.rank || p.steps == 0; });
 }
 
@@ -171,9 +170,13 @@ class Watcher {
   }
 
   void Probe() {
+    // Other ranks may not have written their first record yet, or may have wrappers of their own.
+    settled_saves_ = TracesSettled(record_.processes) ? settled_saves_ + 1 : 0;
+    const bool alone =
+        settled_saves_ > 0 && std::ssize(record_.processes) >= record_.processes[0].world_size.value_or(1);
     const Duration limit =
         options_.probe_time.value_or(watch_.hook && watch_.hook->SawTorch() ? kProbeOfTorch : kProbeOfAnything);
-    if (options_.probe && !probed_ && (TracesSettled(record_.processes) || record_.elapsed_s >= Seconds(limit)) &&
+    if (options_.probe && !probed_ && (settled_saves_ >= (alone ? 1 : 3) || record_.elapsed_s >= Seconds(limit)) &&
         root_ && IsRunning(*root_)) {
       probed_ = true;
       Send(channel_, kProbeMessage);
@@ -214,8 +217,9 @@ class Watcher {
     gpus_.Report(record_);
     ReadTraces();
     if (!trace_failure_.empty() || (options_.trace && record_.ending && record_.processes.empty())) {
-      record_.notes.Warn("no_trace", "no trace was taken",
-                         trace_failure_.empty() ? "no PyTorch model was seen running" : trace_failure_);
+      record_.notes.Warn(
+          "no_trace", "no trace was taken",
+          trace_failure_.empty() ? "no PyTorch model was seen running on a main thread" : trace_failure_);
     }
     const profile::JobRun run = profile::StudyRun(record_, trace_, options_.work);
     RunView view{run, options_.prices, trace_ ? watch_.traces.string() : ""};
@@ -241,6 +245,7 @@ class Watcher {
   std::optional<profile::JobProfile> trace_;
   std::string trace_failure_;
   std::size_t traces_read_ = 0;
+  int settled_saves_ = 0;
   double last_cpu_s_ = 0;
   bool orphaned_ = false;
   bool probed_ = false;

@@ -18,11 +18,8 @@ const Settings& SettingsOf(const Clues& clues) {
   return clues.process == nullptr ? none : clues.process->settings;
 }
 
-// The loader that feeds training is the one that gives the most batches.
 const LoaderUse* MainLoader(const Clues& clues) {
-  return clues.process == nullptr || clues.process->loaders.empty()
-             ? nullptr
-             : &*std::ranges::max_element(clues.process->loaders, {}, &LoaderUse::batches);
+  return clues.process == nullptr ? nullptr : clues.process->MainLoader();
 }
 
 double NumberOf(const Setting& setting) { return std::clamp(ParseNumber(setting.value).value_or(0), 0.0, 1e9); }
@@ -54,7 +51,12 @@ void AddWorkerChanges(const TorchProcess& process, const LoaderUse& loader, Chan
 void AddLoaderChanges(const TorchProcess& process, const LoaderUse& loader, Changes& changes) {
   const bool has_workers = NumberOf(loader.settings["num_workers"]) > 0;
   const bool restarts = has_workers && loader.restart_s > 0.3 * loader.wait_s;
-  if (restarts && loader.settings.IsOff("persistent_workers")) {
+  if (restarts && loader.made > 2) {
+    changes.push_back(
+        At(loader.site,
+           fmt::format("this line has made {} loaders; make one outside the loop, with persistent_workers=True",
+                       FormatAmount(loader.made))));
+  } else if (restarts && loader.settings.IsOff("persistent_workers")) {
     changes.push_back(Try(loader, "persistent_workers",
                           fmt::format("try True: {} of the wait is for workers to start",
                                       FormatPercent(loader.restart_s / loader.wait_s))));
@@ -139,12 +141,13 @@ Changes ForCheckpoint(const Clues& clues) {
   const SaveUse& save = process.saves.front();
   const double count = std::max(1.0, save.count);
   const double step_s = std::max(process.timed_s - save.wait_s, 0.01 * process.timed_s) / process.timed_steps;
-  const double now = std::round(process.timed_steps / count);
+  const double now = save.every_steps.value_or(process.timed_steps);
   const double steps = std::max(2 * now, std::ceil(save.wait_s / count / kAim / step_s / 10) * 10);
+  const std::string often =
+      !save.every_steps ? "once so far" : (now <= 1 ? "every step" : "every " + FormatAmount(now) + " steps");
   Changes changes{At(save.site, fmt::format("{} takes {} {}; try every {} steps ({}), which costs under 1%", save.call,
-                                            FormatSeconds(save.wait_s / count),
-                                            now <= 1 ? "every step" : "every " + FormatAmount(now) + " steps",
-                                            FormatAmount(steps), FormatSeconds(steps * step_s)))};
+                                            FormatSeconds(save.wait_s / count), often, FormatAmount(steps),
+                                            FormatSeconds(steps * step_s)))};
   if (!save.call.contains("async")) {
     changes.emplace_back(kAsync);
   }
@@ -168,31 +171,44 @@ Changes ForCopies(const Clues& clues, bool pageable, bool to_host) {
   return changes;
 }
 
-Changes ForCommunication(const Clues& clues, bool uses_gloo, bool data_parallel, bool many_small, bool little_overlap) {
+Changes ForCommunication(const Clues& clues, const Traffic& traffic) {
   const Settings& settings = SettingsOf(clues);
   Changes changes;
-  if (uses_gloo) {
+  if (traffic.through_gloo) {
     changes.push_back(At(settings["backend"].site, "backend=gloo sends GPU tensors through the host; try nccl"));
   }
-  if (data_parallel) {
+  if (traffic.data_parallel) {
     changes.push_back(At(settings["data_parallel"].site,
                          "DataParallel copies the model each step; try DistributedDataParallel under torchrun"));
-  }
-  if (many_small) {
-    changes.emplace_back(
-        "Fuse the many small collectives: let DistributedDataParallel bucket the gradients, or raise bucket_cap_mb");
-  } else if (little_overlap) {
-    changes.emplace_back(
-        "Overlap collectives with compute: async_op=True, DistributedDataParallel's buckets, or FSDP's prefetching");
   }
   if (settings.IsOn("deepspeed") && clues.process->world_size == clues.process->local_world_size &&
       clues.memory_share && *clues.memory_share < 0.5) {
     changes.push_back(
         At(settings["deepspeed"].site, "DeepSpeed on one node with memory to spare; try a lower ZeRO stage"));
   }
-  changes.push_back(
-      At(settings["ddp"].site,
-         "accumulate gradients over more batches under no_sync(), or send them as bf16 (bf16_compress_hook)"));
+  const std::string largest = Squash(traffic.largest);
+  if (traffic.inference) {
+    changes.emplace_back(
+        "Split the model over fewer GPUs, keep its groups within a node, or batch more requests in a step");
+  } else if (ContainsAny(largest, {"sendrecv", "alltoall"})) {
+    changes.emplace_back(
+        "Most of it is all-to-all or between pipeline stages: even out the shards, start the next batch's "
+        "exchange early, or use more micro-batches");
+  } else if (ContainsAny(largest, {"allgather", "reducescatter"})) {
+    changes.push_back(At(settings["sharded"].site,
+                         "most of it gathers or scatters shards: prefetch them, shard within a node only, or "
+                         "raise the batch on each GPU"));
+  } else {
+    if (traffic.many_small) {
+      changes.emplace_back(
+          "Fuse the many small collectives: let DistributedDataParallel bucket the gradients, or raise bucket_cap_mb");
+    } else if (traffic.little_overlap) {
+      changes.emplace_back("Overlap collectives with compute: async_op=True, or DistributedDataParallel's buckets");
+    }
+    changes.push_back(
+        At(settings["ddp"].site,
+           "accumulate gradients over more batches under no_sync(), or send them as bf16 (bf16_compress_hook)"));
+  }
   return changes;
 }
 
@@ -214,8 +230,13 @@ Changes ForLaunches(const Clues& clues) {
   return changes;
 }
 
-Changes ForSynchronization(const Clues& clues) {
+Changes ForSynchronization(const Clues& clues, bool whole_device) {
   Changes changes;
+  if (whole_device) {
+    changes.push_back(
+        At(clues.site, "take torch.cuda.synchronize() out of the loop; if it is there only to profile, ignore this"));
+    return changes;
+  }
   AddHotLines(clues, "sync", "do this every 50 steps or so", changes);
   changes.push_back(
       At(clues.site, "keep sums on the GPU, and call .item(), .cpu() or print only every 50 steps or so"));

@@ -19,12 +19,21 @@ struct Clues {
   std::optional<double> memory_share;
 };
 
+struct Traffic {
+  bool through_gloo = false;  // With the tensors on a GPU.
+  bool data_parallel = false;
+  bool many_small = false;
+  bool little_overlap = false;
+  bool inference = false;
+  std::string largest;  // The name of the collective kernel with the most time.
+};
+
 Changes ForLoader(const Clues& clues, bool has_no_workers);
 Changes ForCheckpoint(const Clues& clues);
 Changes ForCopies(const Clues& clues, bool pageable, bool to_host);
-Changes ForCommunication(const Clues& clues, bool uses_gloo, bool data_parallel, bool many_small, bool little_overlap);
+Changes ForCommunication(const Clues& clues, const Traffic& traffic);
 Changes ForLaunches(const Clues& clues);
-Changes ForSynchronization(const Clues& clues);
+Changes ForSynchronization(const Clues& clues, bool whole_device);
 Changes ForHostCode(const Clues& clues);
 Changes ForAllocator();
 Changes ForFp32(const Clues& clues);

@@ -12,7 +12,7 @@ constexpr std::size_t kLeastRepeats = 3;
 
 // The collectives of one kind that one rank issued in one step, in order.
 using Series = std::vector<Collective*>;
-using SeriesKey = std::pair<std::int64_t, std::size_t>;
+using SeriesKey = std::pair<std::int32_t, std::uint32_t>;
 
 std::map<SeriesKey, Series> SeriesOf(RankProfile& rank) {
   std::map<SeriesKey, Series> series;
@@ -68,23 +68,36 @@ void MatchRanks(std::vector<RankProfile>& ranks) {
 
 // Repeats are known by their size where it was recorded, and else by their place in the step.
 void MatchRepeats(RankProfile& rank) {
-  std::map<std::tuple<std::size_t, float, std::size_t>, std::vector<Series>> repeats;
-  for (Collective& collective : rank.collectives) {
+  std::map<std::pair<std::uint32_t, float>, std::pair<std::size_t, Nanos>> by_size;  // How many, and the shortest.
+  for (const Collective& collective : rank.collectives) {
     if (collective.bytes > 0 && !collective.transfer) {
-      repeats[{collective.kind, collective.bytes, 0}].push_back({&collective});
+      auto& [count, shortest] = by_size.try_emplace({collective.kind, collective.bytes}, 0, INT64_MAX).first->second;
+      ++count;
+      shortest = std::min(shortest, collective.time.length());
     }
   }
+  bool matched = false;
+  for (Collective& collective : rank.collectives) {
+    const auto repeats = by_size.find({collective.kind, collective.bytes});
+    if (!collective.transfer && repeats != by_size.end() && repeats->second.first >= kLeastRepeats) {
+      collective.transfer = repeats->second.second;
+      matched = true;
+    }
+  }
+  std::map<std::pair<std::uint32_t, std::size_t>, std::vector<Series>> by_place;
   for (auto& [key, series] : SeriesOf(rank)) {
     if (series[0]->bytes == 0) {
-      repeats[{key.second, 0, series.size()}].push_back(std::move(series));
+      by_place[{key.second, series.size()}].push_back(std::move(series));
     }
   }
-  for (const auto& [key, alike] : repeats) {
+  for (const auto& [key, alike] : by_place) {
     if (alike.size() >= kLeastRepeats) {
       TakeShortest(alike);
-      rank.wait_basis = std::max(rank.wait_basis, RankProfile::WaitBasis::kRepeats);
+      matched = true;
     }
   }
+  rank.wait_basis =
+      std::max(rank.wait_basis, matched ? RankProfile::WaitBasis::kRepeats : RankProfile::WaitBasis::kNone);
 }
 
 // A collective waits first and then moves its data.
@@ -104,15 +117,16 @@ void Split(RankProfile& rank) {
 
 }  // namespace
 
-std::vector<Collective> ListCollectives(const RankView& view, const RankProfile& rank) {
+std::deque<Collective> ListCollectives(const RankView& view, const RankProfile& rank) {
   const Timeline& timeline = view.timeline;
-  const std::hash<std::string> hash;
-  std::vector<std::pair<Nanos, Collective>> launched;
+  const auto hash = [](const std::string& text) { return static_cast<std::uint32_t>(std::hash<std::string>()(text)); };
+  std::deque<Collective> collectives;
   const auto add = [&](Nanos at, bool in_trace, Collective collective) {
     if (const Step* step = view.steps.AtHostTime(at); in_trace && (step != nullptr || rank.steps.empty())) {
-      collective.step = step == nullptr ? 0 : step->number;
+      collective.step = step == nullptr ? 0 : static_cast<std::int32_t>(step->number);
     }
-    launched.emplace_back(at, collective);
+    collective.launched = at;
+    collectives.push_back(collective);
   };
   Memo traits(timeline.names, TraitsOfKernel);
   std::size_t index = 0;
@@ -126,7 +140,7 @@ std::vector<Collective> ListCollectives(const RankView& view, const RankProfile&
     }
     ++index;
   }
-  const bool has_kernels = !launched.empty();
+  const bool has_kernels = !collectives.empty();
   for (const HostThread& thread : timeline.threads) {
     for (const HostSpan& span : thread.annotations) {
       if (!has_kernels && timeline.names[span.name].starts_with("gloo:")) {
@@ -134,12 +148,8 @@ std::vector<Collective> ListCollectives(const RankView& view, const RankProfile&
       }
     }
   }
-  std::ranges::stable_sort(launched, {}, [](const auto& entry) { return entry.first; });
-  std::vector<Collective> collectives;
-  collectives.reserve(launched.size());
-  for (const auto& [at, collective] : launched) {
-    collectives.push_back(collective);
-  }
+  std::ranges::sort(collectives, {},
+                    [](const Collective& collective) { return std::pair(collective.launched, collective.time); });
   return collectives;
 }
 

@@ -99,7 +99,7 @@ class Charger {
   // Had the host not waited, it would be ahead by the time that it waited. Until that lead is spent, a GPU that
   // idles for want of launches does so because of the wait.
   void Charge(Piece piece) {
-    const std::vector<HostActivity::Block>& blocks = view_.host.blocks();
+    const std::deque<HostActivity::Block>& blocks = view_.host.blocks();
     for (; next_block_ < blocks.size() && blocks[next_block_].time.to <= piece.time.from; ++next_block_) {
       if (const Nanos waited = busy_.LengthWithin(blocks[next_block_].time); waited > lead_) {
         lead_ = waited;
@@ -150,6 +150,9 @@ class Charger {
         culprit.name = timeline.names[span.name];
       }
       take_site(span);
+    });
+    ForEachEnclosing(thread.calls, witness.at, 1, [&](const HostSpan& span) {
+      culprit.name = culprit.name.empty() ? timeline.names[span.name] : culprit.name;
     });
     ForEachEnclosing(thread.annotations, witness.at, 256, [&](const HostSpan& span) {
       if (culprit.name.empty() && !timeline.names[span.name].starts_with("ProfilerStep")) {

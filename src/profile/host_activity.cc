@@ -1,7 +1,6 @@
 #include "profile/host_activity.h"
 
 #include <algorithm>
-#include <unordered_map>
 
 namespace unidle::profile {
 namespace {
@@ -12,6 +11,8 @@ constexpr Nanos kLongPause = kMillisecond;
 constexpr Nanos kLongOperator = 200 * kMicrosecond;
 // A launch takes microseconds. One of milliseconds, with the GPU idle, loads a module or makes a context.
 constexpr Nanos kSlowCall = 3 * kMillisecond;
+// cuBLAS and cuDNN set themselves up inside their first cudaFree or cudaMalloc.
+constexpr Nanos kSlowAllocation = 250 * kMillisecond;
 constexpr std::size_t kMostHelpers = 4;
 
 // Where spans nest, the first of these wins.
@@ -35,9 +36,10 @@ class HostActivity::Builder {
     for (std::size_t i = 0; i < timeline.work.size(); ++i) {
       const GpuWork& work = timeline.work[i];
       if (work.kind == WorkKind::kToDevice || work.kind == WorkKind::kToHost) {
-        copies_.emplace(launches.Of(i).call, &work);
+        copies_.push_back({launches.Of(i).call, &work});
       }
     }
+    std::ranges::sort(copies_, {}, &Copy::call);
   }
 
   std::vector<const Layer*> LayersOf(std::size_t index) {
@@ -74,6 +76,16 @@ class HostActivity::Builder {
   }
 
  private:
+  struct Copy {
+    const HostSpan* call;
+    const GpuWork* work;
+  };
+
+  [[nodiscard]] const GpuWork* CopyOf(const HostSpan& call) const {
+    const auto copy = std::ranges::lower_bound(copies_, &call, {}, &Copy::call);
+    return copy != copies_.end() && copy->call == &call ? copy->work : nullptr;
+  }
+
   static ByCause<Intervals> Named(const HostSpans& spans, Memo<std::optional<Cause>>& cause_of) {
     ByCause<Intervals> times;
     for (const HostSpan& span : spans) {
@@ -110,24 +122,24 @@ class HostActivity::Builder {
       Cause cause = Cause::kLaunch;
       Interval blocked = call.time;
       const CallKind kind = call_kind_(call.name);
-      const auto copy = kind == CallKind::kCopy ? copies_.find(&call) : copies_.end();
-      if (copy != copies_.end()) {
+      const GpuWork* copy = kind == CallKind::kCopy ? CopyOf(call) : nullptr;
+      if (copy != nullptr) {
         // A copy to the host is how .item() and .cpu() wait. A call that returns before its copy starts did not wait.
-        cause = copy->second->kind == WorkKind::kToHost ? Cause::kSynchronization : Cause::kCopyCall;
-        blocked.to = copy->second->time.from <= call.time.to ? copy->second->time.from : blocked.from;
+        cause = copy->kind == WorkKind::kToHost ? Cause::kSynchronization : Cause::kCopyCall;
+        blocked.to = copy->time.from <= call.time.to ? copy->time.from : blocked.from;
       } else if (kind == CallKind::kSynchronize) {
         // tensor.to(device) is a copy and then a wait for it.
         cause = call.time.from < upload_ended + 50 * kMicrosecond ? Cause::kCopyCall : Cause::kSynchronization;
       } else if (kind == CallKind::kAllocate) {
-        cause = Cause::kAllocator;
+        cause = call.time.length() < kSlowAllocation ? Cause::kAllocator : Cause::kWarmUp;
         ++out_.allocator_calls_;
       } else if (call.time.length() >= kSlowCall && !timeline_.names[call.name].contains("Graph")) {
         cause = kind == CallKind::kCopy ? Cause::kSynchronization : Cause::kWarmUp;
       }
       if (cause != Cause::kLaunch && cause != Cause::kWarmUp && !blocked.empty()) {
-        out_.blocks_.push_back({blocked, cause, thread});
+        out_.blocks_.push_back({blocked, cause, static_cast<std::uint32_t>(thread)});
       }
-      upload_ended = copy != copies_.end() && cause == Cause::kCopyCall ? call.time.to : INT64_MIN;
+      upload_ended = copy != nullptr && cause == Cause::kCopyCall ? call.time.to : INT64_MIN;
       times[cause].Append(call.time);
     }
   }
@@ -160,7 +172,7 @@ class HostActivity::Builder {
   Memo<std::optional<Cause>> of_frame_;
   Memo<bool> computes_;
   bool can_see_launches_;
-  std::unordered_map<const HostSpan*, const GpuWork*> copies_;
+  std::deque<Copy> copies_;
 };
 
 HostActivity::HostActivity(const Timeline& timeline, const Launches& launches, std::size_t main_thread)

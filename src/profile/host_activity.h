@@ -15,7 +15,7 @@ class HostActivity {
   struct Block {
     Interval time;
     Cause cause;
-    std::size_t thread;
+    std::uint32_t thread;
   };
   struct Piece {
     Interval time;
@@ -30,7 +30,7 @@ class HostActivity {
   void Explain(Interval window, std::size_t thread, std::vector<Piece>& pieces) const;
   [[nodiscard]] Nanos InLoader(Interval window) const;  // The main thread.
   [[nodiscard]] bool IsSaving(std::size_t thread, Nanos time) const;
-  [[nodiscard]] const std::vector<Block>& blocks() const { return blocks_; }  // In order of their end.
+  [[nodiscard]] const std::deque<Block>& blocks() const { return blocks_; }  // In order of their end.
   [[nodiscard]] std::int64_t allocator_calls() const { return allocator_calls_; }
 
  private:
@@ -46,7 +46,7 @@ class HostActivity {
 
   std::deque<Layer> layers_;
   std::vector<std::vector<const Layer*>> stacks_;  // For each thread, from the layer that wins.
-  std::vector<Block> blocks_;
+  std::deque<Block> blocks_;
   std::int64_t allocator_calls_ = 0;
   std::size_t main_thread_;
   bool has_gpu_work_;

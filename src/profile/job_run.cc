@@ -13,7 +13,13 @@ namespace {
 Period SteadyPeriod(const JobRun& run) {
   const JobRecord& record = run.record;
   if (const TorchProcess* lead = run.Lead(); lead != nullptr && lead->first_timed_at && lead->last_timed_at) {
-    return {*lead->first_timed_at - record.started_at, *lead->last_timed_at - record.started_at};
+    Period period{*lead->first_timed_at - record.started_at, *lead->last_timed_at - record.started_at};
+    // Taking a trace idles the GPU, and NVML's readings look back up to a second.
+    if (lead->paused_at) {
+      period.gap_from_s = *lead->paused_at - record.started_at;
+      period.gap_to_s = lead->resumed_at.value_or(*lead->last_timed_at) - record.started_at + 1;
+    }
+    return period;
   }
   Period period{record.elapsed_s};
   for (const GpuTrack* gpu : run.UsedGpus()) {
@@ -29,7 +35,7 @@ std::optional<double> SamplesPerSecond(const JobRun& run) {
   if (lead == nullptr || lead->loaders.empty()) {
     return std::nullopt;
   }
-  const LoaderUse& loader = *std::ranges::max_element(lead->loaders, {}, &LoaderUse::batches);
+  const LoaderUse& loader = *lead->MainLoader();
   const auto size = ParseNumber(loader.settings["batch_size"].value);
   return size && loader.batches > 0
              ? std::optional(*size * loader.batches / lead->timed_s * lead->world_size.value_or(1))
@@ -101,7 +107,7 @@ void Warn(JobRun& run) {
                  gpu.name);
     }
     if (gpu.used && gpu.used_by_others) {
-      notes.Warn("gpu_shared", "other processes use the job's GPU, and NVML's readings include them",
+      notes.Warn("gpu_shared", "a process that is not known as the job's uses its GPU, and NVML's readings include it",
                  fmt::format("GPU {}", gpu.index));
     }
   }
@@ -117,6 +123,14 @@ void Warn(JobRun& run) {
         !process.gpu_name.empty()) {
       notes.Warn("slower_after_trace",
                  "steps are over 10% slower since the trace, as CUPTI can leave them; later runs need no --trace");
+    }
+  }
+  if (const TorchProcess* lead = run.Lead(); lead != nullptr && run.record.ending) {
+    const double after_s = run.record.elapsed_s - run.steady.to_s;
+    if (after_s > std::max(10.0, lead->timed_s) && lead->trace == TraceState::kOff) {
+      notes.Warn("time_after_steps",
+                 fmt::format("the last {} of the job came after its last step, and are not in these figures",
+                             FormatSeconds(after_s)));
     }
   }
   if (!run.record.processes.empty() && run.Lead() == nullptr && run.record.ending) {

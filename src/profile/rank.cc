@@ -51,6 +51,7 @@ void Describe(const Timeline& timeline, RankProfile& rank) {
   for (std::size_t i = 0; i < timeline.names.size(); ++i) {
     const std::string& name = timeline.names[static_cast<Name>(i)];
     rank.loader_has_no_workers |= name.starts_with("enumerate(DataLoader)#_SingleProcess");
+    rank.has_operators |= name.starts_with("aten::");
     rank.data_parallel |= name.starts_with("DataParallel.forward");
     rank.trains |=
         name.starts_with("Optimizer.step") || name.starts_with("autograd::engine") || name.ends_with("Backward");
@@ -95,6 +96,11 @@ Intervals ChargeWork(const Timeline& timeline, RankProfile& rank) {
 }
 
 void WarnOfLimits(const RankProfile& rank, Notes& notes) {
+  if (Share(rank.basis(), rank.span.length()) < 0.9) {
+    notes.Warn("time_outside_steps",
+               "over 10% of a trace is outside its steps or the profiler's own, and findings are shares of the rest",
+               rank.file);
+  }
   if (!rank.has_gpu_work()) {
     notes.Warn("no_gpu_work", "a trace holds no GPU work, so only the host's time is split", rank.file);
     return;

@@ -60,8 +60,9 @@ struct CopySums {
 
 struct Collective {
   Interval time;
-  std::optional<std::int64_t> step;  // Nothing if it was launched before the trace or outside its steps.
-  std::size_t kind = 0;              // A hash of its name and process group.
+  Nanos launched = 0;
+  std::optional<std::int32_t> step;  // Nothing if it was launched before the trace or outside its steps.
+  std::uint32_t kind = 0;            // A hash of its name and process group.
   float bytes = 0;
   std::optional<Nanos> transfer;
 };
@@ -112,12 +113,13 @@ struct RankProfile {
   std::int64_t allocator_calls = 0;
   bool loader_has_no_workers = false;
   bool data_parallel = false;  // torch.nn.DataParallel
+  bool has_operators = false;
   bool trains = false;
   bool traced_python = false;
 
   Nanos communication = 0;
   Nanos overlapped = 0;  // With compute.
-  std::vector<Collective> collectives;
+  std::deque<Collective> collectives;
   Intervals exposed;
   Nanos waited_for_ranks = 0;  // In matched collectives, exposed or not.
   enum class WaitBasis : std::uint8_t { kNone, kRepeats, kRanks } wait_basis = WaitBasis::kNone;

@@ -29,7 +29,7 @@ class Doctor {
         timed_.push_back(&process);
       }
     }
-    if (std::min(run.steady.to_s, run.record.elapsed_s) - run.steady.from_s >= kLeastSampledS) {
+    if (run.steady.LengthUntil(run.record.elapsed_s) >= kLeastSampledS) {
       busy_ = run.Mean(Gauge::kKernelTime);
     }
     for (const GpuTrack* gpu : run.UsedGpus()) {
@@ -43,9 +43,7 @@ class Doctor {
   std::vector<Diagnosis> Run() {
     Loader();
     Checkpoint();
-    if (run_.trace) {
-      TakeFromTrace();
-    } else {
+    if (!run_.trace || !TakeFromTrace()) {
       Straggler();
     }
     // A trace shows these directly.
@@ -123,17 +121,21 @@ class Doctor {
     }
   }
 
-  // The whole run outweighs a few steps where both measure the same thing.
-  void TakeFromTrace() {
-    for (const Diagnosis& finding : run_.trace->summary.findings) {
+  // The whole run outweighs a few steps where both measure the same thing. One save among those steps makes a rank late
+  // and the others wait, out of all proportion. Returns whether the trace has judged the ranks.
+  bool TakeFromTrace() {
+    const std::vector<Diagnosis>& traced = run_.trace->summary.findings;
+    const bool one_saved = timed_.size() > 1 && std::ranges::count(traced, "checkpoint", &Diagnosis::id) > 0;
+    for (const Diagnosis& finding : traced) {
       const bool measured = (finding.id == "data_loader" && run_.summary.metrics["data_loader_percent"]) ||
                             (finding.id == "checkpoint" && !timed_.empty()) ||
                             (finding.id == "unused_gpus" && !run_.record.gpus.empty());
-      if (!measured) {
+      if (!measured && !(one_saved && IsOneOf(finding.id, {"straggler", "communication"}))) {
         findings_.push_back(finding);
         findings_.back().evidence.front().text.insert(0, "in the trace, ");
       }
     }
+    return !one_saved;
   }
 
   // Ranks keep the same pace, so the slow one is the one that is least often found waiting. The difference must also be
@@ -152,16 +154,17 @@ class Doctor {
     const TorchProcess& usual = *ranks[ranks.size() / 2];
     const double difference = MayBeWaiting(usual) - MayBeWaiting(slow);
     const double samples = std::min(slow.samples, usual.samples);
+    // Then the finding for those waits has the size, and comes first.
+    const bool is_timed = OwnStalls(slow) - OwnStalls(usual) >= difference / 2;
     if (samples >= kLeastStackSamples && difference >= std::max(0.15, 3 * std::sqrt(0.5 / samples))) {
-      Diagnosis& finding = findings_.emplace_back(
-          "straggler", fmt::format("The other ranks wait for rank {}", *slow.rank), FromStall(difference, difference));
+      Diagnosis& finding =
+          findings_.emplace_back("straggler", fmt::format("The other ranks wait for rank {}", *slow.rank),
+                                 FromStall(is_timed ? 0 : difference, difference));
       finding.evidence = {Percent("peer_wait", difference,
                                   fmt::format("they spend {} of the time in backward and collectives, and it spends {}",
                                               FormatPercent(MayBeWaiting(usual)), FormatPercent(MayBeWaiting(slow)))),
                           {"rank", static_cast<double>(*slow.rank), "it runs on " + slow.host}};
-      finding.changes = OwnStalls(slow) - OwnStalls(usual) >= difference / 2
-                            ? Changes{"Fix that rank's loader or checkpoint waits"}
-                            : ForHostCode(CluesOf(&slow));
+      finding.changes = is_timed ? Changes{"Fix that rank's loader or checkpoint waits"} : ForHostCode(CluesOf(&slow));
       explained_ = std::max(explained_, difference);
     }
     const TorchProcess& least = *std::ranges::min(timed_, {}, deref(InCollectives));
@@ -174,8 +177,9 @@ class Doctor {
                "stall", share,
                fmt::format("every rank spends {} of the time or more in them; --trace tells how much overlaps compute",
                            FormatPercent(share)))},
-           ForCommunication(CluesOf(&least), least.settings["backend"].value == "gloo" && !least.gpu_name.empty(),
-                            false, false, true)});
+           ForCommunication(CluesOf(&least),
+                            {.through_gloo = least.settings["backend"].value == "gloo" && !least.gpu_name.empty(),
+                             .little_overlap = true})});
     }
   }
 
@@ -212,21 +216,21 @@ class Doctor {
     const TorchProcess& process = *clues.process;
     const auto add = [&](const char* id, const char* title, double share, const char* where, Changes changes) {
       if (share >= 0.2 && !Has(id)) {
-        findings_.push_back(
-            {id,
-             title,
-             FromStall(0, std::min(idle, share)),
-             {idles, Percent("host", share,
-                             fmt::format("the host spends {} {}; --trace tells more", FormatPercent(share), where))},
-             std::move(changes)});
+        findings_.push_back({id,
+                             title,
+                             FromStall(0, std::min(idle, share)),
+                             {idles, Percent("host", share,
+                                             fmt::format("the host spends {} {}{}", FormatPercent(share), where,
+                                                         run_.trace ? "" : "; --trace tells more"))},
+                             std::move(changes)});
       }
     };
     if (process.settings.IsOn("data_parallel")) {
       add("communication", "One process drives every GPU", process.ShareIn("model") + process.ShareIn("backward"),
-          "under DataParallel", ForCommunication(clues, false, true, false, false));
+          "under DataParallel", ForCommunication(clues, {.data_parallel = true}));
     } else if (process.settings["backend"].value == "gloo" && process.world_size > 1) {
       add("communication", "Gradients travel through the host", MayBeWaiting(process), "in backward and collectives",
-          ForCommunication(clues, true, false, false, false));
+          ForCommunication(clues, {.through_gloo = true}));
     } else if (process.ShareOf(process.timed_cpu_s) + process.ShareIn("backward") >= 0.5 || !process.timed()) {
       const double issuing = process.ShareIn("model") + process.ShareIn("backward") + process.ShareIn("optimizer");
       add("launch_bound", "The host cannot launch kernels fast enough", issuing >= 0.5 ? issuing : 0,
@@ -237,7 +241,7 @@ class Doctor {
     // A host that waits on these lines is waiting for a busy GPU, so they are suspects only if its own code is not.
     if (process.ShareIn("own") < idle / 2) {
       add("synchronization", "Waiting for the GPU drains its queue", process.ShareIn("sync"),
-          "on lines that wait for the GPU", ForSynchronization(clues));
+          "on lines that wait for the GPU", ForSynchronization(clues, false));
       add("host_device_copy", "Copies between host and GPU hold up compute", process.ShareIn("copy"),
           "on lines that copy to the GPU", ForCopies(clues, false, false));
     }
@@ -318,7 +322,7 @@ class Doctor {
 
   void Memory() {
     const std::vector<TorchProcess>& processes = run_.record.processes;
-    const auto failed = std::ranges::max_element(processes, {}, &TorchProcess::out_of_memory_errors);
+    const auto failed = std::ranges::find_if(processes, &TorchProcess::ended_out_of_memory);
     const auto retried = std::ranges::max_element(processes, {}, &TorchProcess::allocator_retries);
     const std::optional<Ending>& ending = run_.record.ending;
     const auto peak = run_.PeakMemoryShare();
@@ -330,7 +334,7 @@ class Doctor {
            std::nullopt,
            {{"peak_resident_bytes", resident, "the job's processes held up to " + FormatBytes(resident)}},
            {"Ask for more (--mem), or lower the loader's num_workers and prefetch_factor"}});
-    } else if (!processes.empty() && failed->out_of_memory_errors > 0 && ending && ending->exit_code != 0) {
+    } else if (failed != processes.end() && ending && ending->exit_code > 0 && !ending->by_probe) {
       findings_.push_back({"memory",
                            "The GPU ran out of memory",
                            std::nullopt,
@@ -352,7 +356,7 @@ class Doctor {
     const bool fragmented = retried->peak_reserved_bytes && retried->peak_allocated_bytes &&
                             *retried->peak_allocated_bytes < 0.8 * *retried->peak_reserved_bytes;
     if (retried->allocator_retries >= std::max(3.0, 0.01 * retried->steps) ||
-        (fragmented && retried->out_of_memory_errors > 0)) {
+        (fragmented && retried->ended_out_of_memory && Has("memory"))) {
       findings_.push_back({"allocator",
                            "The allocator runs out of cached blocks",
                            busy_ ? std::optional(FromStall(0, 1 - *busy_ - explained_)) : std::nullopt,

@@ -36,10 +36,9 @@ double Idle(const RankProfile& rank) { return 1 - Share(rank.busy, rank.basis())
 std::string RankName(const RankProfile& rank) { return rank.rank ? fmt::format("rank {}", *rank.rank) : rank.file; }
 
 std::string Often(const RankProfile& rank, std::int64_t count, const char* noun) {
-  return rank.steps.empty()
-             ? Counted(static_cast<std::size_t>(count), noun) + " in the trace"
-             : fmt::format("{} {}s a step",
-                           FormatAmount(static_cast<double>(count) / static_cast<double>(rank.steps.size())), noun);
+  const std::string each =
+      FormatAmount(static_cast<double>(count) / static_cast<double>(std::max<std::size_t>(1, rank.steps.size())));
+  return fmt::format("{} {}{} {}", each, noun, each == "1" ? "" : "s", rank.steps.empty() ? "in the trace" : "a step");
 }
 
 class Doctor {
@@ -148,9 +147,9 @@ class Doctor {
     const CopySums& copies = spread.worst.copies;
     Diagnosis& finding = AddStall("host_device_copy", "Copies between host and GPU hold up compute", spread,
                                   "goes to copies, or to waiting for them", Cause::kCopyCall);
-    finding.evidence.push_back(
-        {"copied_bytes", copies.bytes,
-         fmt::format("{}, {} in all", Often(spread.worst, copies.count, "transfer"), FormatBytes(copies.bytes))});
+    finding.evidence.push_back({"copied_bytes", copies.bytes,
+                                fmt::format("{}, of {} over the whole trace",
+                                            Often(spread.worst, copies.count, "transfer"), FormatBytes(copies.bytes))});
     const double pageable = Share(copies.pageable, copies.time);
     if (pageable > 0) {
       finding.evidence.push_back(
@@ -230,7 +229,9 @@ class Doctor {
     Diagnosis& finding =
         findings_.emplace_back("communication", "Communication is not hidden behind compute", FromStall(share, share));
     finding.evidence.push_back(
-        Percent("stall", spread.mean, FormatPercent(spread.mean) + " of the time goes to collectives alone"));
+        Percent("stall", spread.mean,
+                FormatPercent(spread.mean) + " of the time goes to collectives alone" +
+                    (explained > 0 ? ", " + FormatPercent(share) + " without the straggler's part" : "")));
     if (job_.overlap) {
       finding.evidence.push_back(
           Percent("overlap", *job_.overlap, FormatPercent(*job_.overlap) + " of their time overlaps compute"));
@@ -247,13 +248,15 @@ class Doctor {
     }
     const bool many_small = count >= 50 * std::max<std::int64_t>(1, std::ssize(rank.steps)) &&
                             rank.communication < count * 500 * kMicrosecond;
-    finding.changes =
-        ForCommunication(CluesOf(rank, Cause::kCollectiveCall), rank.backend == "gloo" && rank.has_gpu_work(),
-                         rank.data_parallel, many_small && rank.trains, job_.overlap && *job_.overlap < 0.3);
-    if (!rank.trains && rank.has_gpu_work()) {
-      finding.changes = {
-          "Split the model over fewer GPUs, keep its groups within a node, or batch more requests in a step"};
-    }
+    const auto largest =
+        std::ranges::find_if(rank.top_kernels, [](const KernelTotal& kernel) { return kernel.traits.is_collective; });
+    finding.changes = ForCommunication(CluesOf(rank, Cause::kCollectiveCall),
+                                       {.through_gloo = rank.backend == "gloo" && rank.has_gpu_work(),
+                                        .data_parallel = rank.data_parallel,
+                                        .many_small = many_small,
+                                        .little_overlap = job_.overlap && *job_.overlap < 0.3,
+                                        .inference = !rank.trains && rank.has_operators && rank.has_gpu_work(),
+                                        .largest = largest == rank.top_kernels.end() ? "" : largest->name});
   }
 
   void Launches() {
@@ -291,7 +294,8 @@ class Doctor {
       finding.evidence.push_back(
           Percent("unseen", unseen, FormatPercent(unseen) + " may be GPU work that the trace lacks"));
     }
-    finding.changes = ForSynchronization(CluesOf(rank, Cause::kSynchronization));
+    finding.changes = ForSynchronization(CluesOf(rank, Cause::kSynchronization),
+                                         rank.culprits[Cause::kSynchronization].name.ends_with("DeviceSynchronize"));
   }
 
   void Allocator() {

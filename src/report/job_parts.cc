@@ -27,7 +27,7 @@ std::string SavingText(const Diagnosis& finding, const std::optional<Cost>& cost
   if (cost) {
     text += ", " +
             range([&](double share) { return FormatMoney(share * cost->PerDay(saving.of_gpus), cost->currency); }) +
-            " a day";
+            " a day" + (saving.of_gpus ? " on " + Counted(static_cast<std::size_t>(*saving.of_gpus), "GPU") : "");
   }
   return text;
 }

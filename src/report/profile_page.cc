@@ -34,7 +34,7 @@ std::string Breakdown(const JobProfile& job) {
     if (job.shares[cause] >= 0.0005) {
       rows += fmt::format(R"(<tr><td class="text">{}</td>{}{}</tr>)",
                           page::Key(charts::CauseStyle(cause), NameOf(cause).label), PercentCell(job.shares[cause]),
-                          page::TextCell(NameOf(cause).meaning));
+                          page::TextCell(MeaningOf(cause, job)));
     }
   }
   return R"(<div class="bars"><span>All</span>)" + Bar([&](Cause cause) { return job.shares[cause]; }) + "</div>" +
@@ -55,7 +55,7 @@ std::string Timelines(const JobProfile& job) {
     }
     const std::string title = (job.ranks.size() > 1 ? LabelOf(*rank) + ", " : "") +
                               (picture.step ? fmt::format("step {}", *picture.step) : "the whole trace");
-    figures += page::Figure(ForHtml(title), keys, charts::StepChart(picture));
+    figures += page::Figure(ForHtml(title), keys, charts::StepChart(picture, rank->has_gpu_work()));
   }
   return figures + page::Note("The step is the one of median length. A column's height is the share of that moment.");
 }
@@ -68,10 +68,11 @@ std::string Ranks(const JobProfile& job) {
   for (const RankProfile& rank : job.ranks) {
     const auto share = [&](Cause cause) { return Share(rank.causes[cause], rank.span.length()); };
     const auto step_s = rank.MeanStepSeconds();
-    rows += fmt::format(R"(<tr>{}{}{}{}{}<td style="width:45%">{}</td></tr>)", page::TextCell(LabelOf(rank)),
-                        page::Cell(step_s, FormatSeconds(step_s.value_or(0))), PercentCell(share(Cause::kCompute)),
-                        PercentCell(share(Cause::kPeerWait)), PercentCell(1 - Share(rank.busy, rank.span.length())),
-                        Bar(share));
+    rows += fmt::format(
+        R"(<tr>{}{}{}{}{}<td style="width:45%">{}</td></tr>)", page::TextCell(LabelOf(rank)),
+        page::Cell(step_s, FormatSeconds(step_s.value_or(0))), PercentCell(share(Cause::kCompute)),
+        PercentCell(share(Cause::kPeerWait)),
+        rank.has_gpu_work() ? PercentCell(1 - Share(rank.busy, rank.span.length())) : page::Cell({}, ""), Bar(share));
   }
   return page::Table({"<Rank", "Step", "Compute", "Peer wait", "Idle", "<Causes"}, rows);
 }

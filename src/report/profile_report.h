@@ -26,6 +26,8 @@ std::string TraceSections(const profile::JobProfile& job);
 // The ranks to show where there are too many for all: the slowest to reach collectives, and then by rank.
 std::vector<const profile::RankProfile*> RanksToShow(const profile::JobProfile& job, std::size_t most);
 std::string LabelOf(const profile::RankProfile& rank);
+// Without "idle:" where there was no GPU.
+std::string MeaningOf(profile::Cause cause, const profile::JobProfile& job);
 std::string_view KindOf(const profile::KernelTotal& kernel);
 
 }  // namespace unidle

@@ -27,6 +27,9 @@ std::string Bar(double share, std::size_t width) {
 
 void AddRanks(const JobProfile& job, std::size_t most, bool colour, text::Lines& lines) {
   std::vector<text::Lines> rows{{"", "step", "compute", "transfer", "peer wait", "idle", "most of it"}};
+  if (!job.has_gpu_work()) {
+    rows[0] = {"", "step", "CPU operators", "collectives", "data loader"};
+  }
   for (const RankProfile* rank : RanksToShow(job, most)) {
     const auto share = [&](Nanos time) { return FormatPercent(Share(time, rank->span.length())); };
     const Cause largest = std::ranges::max(profile::kAllCauses, {},
@@ -36,6 +39,12 @@ void AddRanks(const JobProfile& job, std::size_t most, bool colour, text::Lines&
          share(rank->causes[Cause::kCompute]), share(rank->causes[Cause::kTransfer] + rank->causes[Cause::kUnsplit]),
          share(rank->causes[Cause::kPeerWait]), share(rank->span.length() - rank->busy),
          std::string(NameOf(largest).label)});
+    if (!job.has_gpu_work()) {
+      rows.back().resize(2);
+      for (const Cause cause : {Cause::kCpuOperator, Cause::kCollectiveCall, Cause::kDataLoader}) {
+        rows.back().push_back(share(rank->causes[cause]));
+      }
+    }
   }
   text::Lines table = text::Table(rows);
   table[0] = text::Paint(colour, "2", table[0]);
@@ -61,6 +70,11 @@ void AddKernels(const JobProfile& job, std::size_t most, bool colour, text::Line
 
 std::string LabelOf(const RankProfile& rank) {
   return rank.rank ? fmt::format("rank {}", *rank.rank) : std::filesystem::path(rank.file).filename().string();
+}
+
+std::string MeaningOf(Cause cause, const JobProfile& job) {
+  const std::string_view meaning = NameOf(cause).meaning;
+  return std::string(job.has_gpu_work() ? meaning : meaning.substr(meaning.find(' ') + 1));
 }
 
 std::string_view KindOf(const profile::KernelTotal& kernel) {
@@ -92,8 +106,14 @@ std::string ScopeOf(const JobProfile& job) {
   if (job.ranks.size() > 1 || first.world_size > 1) {
     parts.push_back(job.ranks.size() > 1 ? Counted(job.ranks.size(), "trace") : LabelOf(first));
   }
-  parts.push_back((first.steps.empty() ? "no steps" : Counted(first.steps.size(), "step")) + " in " +
-                  FormatSeconds(ToSeconds(first.span.length())));
+  std::string steps = first.steps.empty() ? "no steps" : Counted(first.steps.size(), "step");
+  // The rest is mostly work that was launched before the first step.
+  if (!first.steps.empty() && Share(first.StepsLength(), first.span.length()) < 0.9) {
+    steps += " filling " + FormatSeconds(ToSeconds(first.StepsLength())) + " of";
+  } else {
+    steps += " in";
+  }
+  parts.push_back(steps + " " + FormatSeconds(ToSeconds(first.span.length())));
   return Join(parts, ", ");
 }
 
@@ -101,12 +121,10 @@ void AddBreakdown(const JobProfile& job, bool colour, bool details, text::Lines&
   for (const Cause cause : profile::kAllCauses) {
     const double share = job.shares[cause];
     if (share >= 0.005 || (details && share > 0)) {
-      const std::string_view meaning = NameOf(cause).meaning;
       const char* style = cause == Cause::kCompute ? "32" : (IsIdle(cause) ? "33" : "34");
-      lines.push_back(fmt::format(
-          "{} {} {:>5}  {}", text::Padded(NameOf(cause).label, 16), text::Paint(colour, style, Bar(share, 22)),
-          FormatPercent(share),
-          text::Paint(colour, "2", std::string(job.has_gpu_work() ? meaning : meaning.substr(meaning.find(' ') + 1)))));
+      lines.push_back(fmt::format("{} {} {:>5}  {}", text::Padded(NameOf(cause).label, 16),
+                                  text::Paint(colour, style, Bar(share, 22)), FormatPercent(share),
+                                  text::Paint(colour, "2", MeaningOf(cause, job))));
     }
   }
 }

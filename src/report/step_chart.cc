@@ -74,7 +74,7 @@ std::string TimeAxis(Nanos length, double top) {
 
 std::string CauseStyle(Cause cause) { return "cause-" + std::string(NameOf(cause).key); }
 
-std::string StepChart(const profile::StepPicture& picture) {
+std::string StepChart(const profile::StepPicture& picture, bool has_gpu) {
   if (picture.time.empty()) {
     return "";
   }
@@ -99,7 +99,7 @@ std::string StepChart(const profile::StepPicture& picture) {
     idle += Columns(picture.slices, top, cause, NameOf(cause).label,
                     [&](const Slice& slice) { return slice.cause == cause ? slice.idle : 0; });
   }
-  lane("GPU idle", idle);
+  lane(has_gpu ? "GPU idle" : "activity", idle);
   return fmt::format(
       R"(<div class="chart"><svg viewBox="0 0 1000 {}" role="img" aria-label="The timeline of a step">{}{}</svg></div>)",
       top + 20, svg, TimeAxis(picture.time.length(), top - 6));

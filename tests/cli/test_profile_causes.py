@@ -253,3 +253,25 @@ def test_mfu_and_mbu(profile):
 def test_top_kernels(profile):
     report = profile(Trace().steps(2, lambda t: (work(t), t.launch(30_000, "big"))))
     assert [(k["name"], k["calls"], k["share_percent"]) for k in report["top_kernels"]][0] == ("big", 2, 75)
+
+
+def test_a_span_left_open_by_the_profiler_ends_with_the_trace(profile):
+    trace = Trace().steps(2, work)
+    trace.event("Trace", "PyTorch Profiler (0)", 1_000_000, 20_010)
+    trace.event("user_annotation", "Optimizer.step#SGD.step", trace.now - 10, 900_000)
+    assert profile(trace)["ranks"][0]["span_us"] == 20_010
+
+
+def test_a_librarys_first_cudafree_is_start_up(profile):
+    trace = Trace()
+    trace.call("cudaFree", 6_000_000)
+    work(trace)
+    assert (causes(profile(trace))["warm_up"], ids(profile(trace))) == (6_000_000, [])
+
+
+@pytest.mark.parametrize(
+    ("kernel", "advice"), [("SendRecv", "all-to-all"), ("AllGather", "prefetch"), ("AllReduce", "async_op")]
+)
+def test_the_advice_fits_the_collective(profile, kernel, advice):
+    report = profile(Trace(0, 2).steps(2, lambda t: (work(t), t.launch(4000, f"ncclDevKernel_{kernel}"))))
+    assert advice in finding(report, "communication")["changes"][0]

@@ -88,6 +88,7 @@ def test_other_shapes_of_the_same_trace(profile):
         b"\xef\xbb\xbf" + text,
         text.replace(b"}\n ]", b"},\n ]"),
         json.dumps(shuffled).encode(),
+        json.dumps(json.loads(text, parse_int=float)).encode(),
         json.dumps(shuffled).encode()[:-1],
         json.dumps(trace, sort_keys=True, separators=(",", ":")).encode(),
     ]

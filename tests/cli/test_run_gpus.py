@@ -75,3 +75,9 @@ def test_readings_before_a_crash_are_kept(run):
     run.gpus(A100)
     report = run.shell(use(util=80) + "; sleep 1.5; " + use(util="crash") + "; sleep 1.5")
     assert ("gpu_readings_stop" in caveats(report), report["metrics"]["busy_percent"]) == (True, 80)
+
+
+def test_a_container_job_that_is_on_its_gpu_before_the_first_reading(run):
+    run.gpus(A100 | {"pid": 3_999_999, "util": 95}, A100)
+    report = run("sleep", 2, env={"CUDA_VISIBLE_DEVICES": "0"})
+    assert (report["metrics"]["busy_percent"], "gpu_shared" in caveats(report)) == (95, True)

@@ -2,9 +2,11 @@
 
 import os
 import pty
+import select
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -88,18 +90,25 @@ def test_each_signal_arrives_once(run, send):
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGRTMIN, signal.SIGINT):
         send(process.pid, number)
         assert int(process.stdout.readline()) == number
-        until(
-            lambda: (
-                "ShdPnd:\t0000000000000000" in Path(f"/proc/{helper(process.pid, 'job-witness')}/status").read_text()
-            )
-        )
     assert (process.communicate("\n")[0], process.returncode) == ("", 0)
+
+
+def test_a_signal_to_the_group_and_to_us_is_not_repeated_and_a_later_one_is_not_lost(run):
+    process, _ = counting(run)
+    for send in (os.killpg, os.kill, os.killpg):
+        send(process.pid, signal.SIGRTMIN if send is os.kill else signal.SIGUSR1)
+        process.stdout.readline()
+    os.kill(process.pid, signal.SIGUSR1)
+    time.sleep(1)
+    os.kill(process.pid, signal.SIGUSR1)
+    time.sleep(0.3)
+    assert process.communicate("\n")[0].split() == [str(signal.SIGUSR1.value)]
 
 
 def test_stop_and_continue(run):
     primary, terminal = pty.openpty()
     shell = subprocess.Popen(
-        ["setsid", "--ctty", "bash", "--norc", "-i"],
+        ["env", "--default-signal", "setsid", "--ctty", "bash", "--norc", "-i"],
         stdin=terminal,
         stdout=terminal,
         stderr=terminal,
@@ -114,6 +123,7 @@ def test_stop_and_continue(run):
         os.write(primary, keys)
         seen = b""
         while text not in seen:
+            assert select.select([primary], [], [], 30)[0], seen
             seen += os.read(primary, 4096)
 
     try:

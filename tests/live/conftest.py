@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 from servers import TOOLS, running, wait_for
+from training import Script
 
 from support import UNIDLE, unavailable
 
@@ -49,3 +50,8 @@ def slurm():
                 return result.stdout
 
             yield run
+
+
+@pytest.fixture
+def script(run):
+    return Script(run)

@@ -4,71 +4,14 @@ import json
 import os
 import signal
 import subprocess
-import textwrap
 
 import pytest
-from servers import TOOLS, free_port
+from servers import free_port
+from training import FAKE_CUDA, LOOP
 
 from jobs import A100, GIB, until
-from support import ROOT, Cli, unavailable
-from traces import causes, caveats, finding, ids
-
-PRELUDE = """\
-import os, sys, time, torch
-from torch.utils.data import DataLoader
-torch.set_num_threads(1)
-class Samples(torch.utils.data.Dataset):
-    def __init__(self, batches=30, delay=0): self.size, self.delay = 4 * batches, delay
-    def __len__(self): return self.size
-    def __getitem__(self, index):
-        if self.delay: time.sleep(self.delay)
-        return torch.ones(8)
-class Model(torch.nn.Linear):
-    def forward(self, batch):
-        time.sleep(0.03)
-        return super().forward(batch)
-model = Model(8, 8)
-def train(batch, optimizer):
-    optimizer.zero_grad()
-    model(batch).sum().backward()
-    optimizer.step()
-def sgd(): return torch.optim.SGD(model.parameters(), lr=0.001)
-"""
-LOOP = "optimizer = sgd()\nfor batch in DataLoader(Samples(), batch_size=4):\n    train(batch, optimizer)\n"
-# Stands for CUDA in the hook's eyes, and tells the fake NVML.
-FAKE_CUDA = f"""
-import types, unidle_hook.attach
-stats = {{"reserved_bytes.all.peak": {8 * GIB}, "allocated_bytes.all.peak": {7 * GIB}}}
-device = types.SimpleNamespace(name="NVIDIA A100-SXM4-80GB", total_memory={80 * GIB}, uuid="0abc")
-cuda = types.SimpleNamespace(is_initialized=lambda: True, device_count=lambda: 1, memory_stats=lambda i: stats, get_device_properties=lambda i: device)
-unidle_hook.attach._process.settings.torch = types.SimpleNamespace(cuda=cuda, backends=torch.backends, distributed=torch.distributed)
-"""
-
-
-class Script:
-    def __init__(self, run):
-        self.run = run
-        self.python = TOOLS / "torch/bin/python"
-        if not self.python.exists():
-            unavailable("PyTorch is not installed; scripts/test takes it from conda-forge")
-        run.env["GLOO_SOCKET_IFNAME"] = "lo"
-
-    def write(self, body):
-        self.text = PRELUDE + textwrap.dedent(body)
-        return self.run.write("train.py", self.text)
-
-    def __call__(self, body, *flags, launcher=(), **options):
-        report = self.run(self.python, *launcher, self.write(body), flags=flags, **options)
-        assert "hook_fault" not in caveats(report), report["warnings"]
-        return report
-
-    def site(self, text):
-        return f"train.py:{self.text[: self.text.rindex(text)].count(chr(10)) + 1}"
-
-
-@pytest.fixture
-def script(run):
-    return Script(run)
+from support import ROOT, Cli
+from traces import causes, finding, ids
 
 
 def test_a_clean_job_has_no_findings_and_the_same_result(script, run):
@@ -156,6 +99,70 @@ def test_several_optimizers_and_accumulation_make_one_step(script):
     assert (report["processes"][0]["steps"], report["processes"][0]["loaders"][0]["batches"]) == (10, 32)
 
 
+def test_steps_are_counted_once_across_folds_subclasses_and_scalers(script):
+    report = script("""
+        class Clipped(torch.optim.SGD):
+            def step(self): super().step()
+        plain, scaler = sgd(), torch.amp.GradScaler("cpu")
+        for fold in range(8):
+            optimizers = [Clipped(model.parameters(), lr=0), Clipped(model.parameters(), lr=0)]
+            plain = [plain, optimizers]
+            for _ in range(8):
+                scaler.scale(model(torch.ones(8)).sum()).backward()
+                for optimizer in optimizers: scaler.step(optimizer); scaler.update()
+    """)
+    assert (report["processes"][0]["steps"], ids(report), report["metrics"]["step_ms"] >= 30) == (64, [], True)
+
+
+def test_overflows_in_fp16(script):
+    report = script("""
+        optimizer, scaler = sgd(), torch.amp.GradScaler("cpu", growth_interval=1)
+        for step in range(90):
+            optimizer.zero_grad()
+            scaler.scale(model.weight.sum() * (float("inf") if step % 2 else 1)).backward()
+            scaler.step(optimizer); scaler.update()
+    """)
+    assert finding(report, "precision")["saving_percent"]["high"] == pytest.approx(50, abs=2)
+
+
+def test_validation_is_not_training_and_saves_keep_their_interval(script):
+    report = script(
+        """
+        import safetensors.torch
+        optimizer = sgd()
+        for step, batch in enumerate(DataLoader(Samples(40), batch_size=4)):
+            train(batch, optimizer)
+            if step % 15 == 4:
+                for _ in DataLoader(range(6400), batch_size=64): pass
+                safetensors.torch.save_file({}, "model.safetensors")
+    """,
+        env={"PYTHONPATH": script.library("safetensors/torch.py", "import time\ndef save_file(*_): time.sleep(0.2)")},
+    )
+    assert report["metrics"]["samples_per_s"] == pytest.approx(4000 / report["metrics"]["step_ms"])
+    assert "every 15 steps" in finding(report, "checkpoint")["changes"][0]
+    assert finding(report, "checkpoint")["changes"][0].startswith(script.site("save_file"))
+    assert "sharded" not in report["processes"][0]["settings"]
+
+
+def test_steps_that_vanish_into_a_graph_leave_the_loader_to_mark_them(script):
+    report = script("""
+        optimizer = sgd()
+        for step, batch in enumerate(DataLoader(Samples(100, 0.002), batch_size=4)):
+            if step < 4: train(batch, optimizer)
+    """)
+    assert (report["processes"][0]["step_source"], ids(report)) == ("loader", ["data_loader"])
+
+
+def test_a_loader_made_for_each_epoch(script):
+    report = script("""
+        optimizer = sgd()
+        for epoch in range(6):
+            for batch in DataLoader(Samples(3), batch_size=4, num_workers=1, worker_init_fn=lambda _: time.sleep(0.15)):
+                train(batch, optimizer)
+    """)
+    assert "make one outside the loop" in finding(report, "data_loader")["changes"][0]
+
+
 def test_with_no_optimizer_batches_are_steps(script):
     report = script("for batch in DataLoader(Samples(delay=0.005), batch_size=4): model(batch)", "--trace")
     assert (report["processes"][0]["step_source"], ids(report), ids(report["trace"])) == (
@@ -168,67 +175,6 @@ def test_a_probe_of_a_loop_with_no_steps_at_all(script):
     report = script("while True: model(torch.ones(8))", "--probe")
     assert (report["status"], report["metrics"]["step_ms"]) == ("probed", None)
     assert report["trace"]["ranks"][0]["span_us"] > 1e6
-
-
-@pytest.mark.parametrize("at", [0, 13])
-def test_the_scripts_own_profiler_wins(script, run, at):
-    body = f"""
-        optimizer = sgd()
-        for _ in range({at}): train(torch.ones(8), optimizer)
-        with torch.profiler.profile(schedule=torch.profiler.schedule(wait=0, warmup=12, active=3, repeat=1)) as own:
-            for _ in range(15): train(torch.ones(8), optimizer); own.step()
-        print(sum(event.name == "aten::linear" for event in own.events()))
-    """
-    report = script(body, "--trace")
-    assert (run.out, "no_trace" in caveats(report), report["trace"] is None) == ("3\n", at == 0, at == 0)
-
-
-def test_compiled_and_scripted_code_is_left_as_it_is(script, run):
-    body = """
-        optimizer, linear, graphs = sgd(), torch.nn.Linear(8, 8), []
-        def backend(graph, inputs): graphs.append(len(graph.graph.nodes)); return graph
-        @torch.compile(backend=backend, fullgraph=True)
-        def forward(batch):
-            with torch.autocast("cpu"): return linear(batch).sum()
-        @torch.compile(backend=backend)
-        def step(batches):
-            (forward(next(batches)) + model.weight.sum()).backward()
-            optimizer.step()
-        @torch.jit.script
-        def scripted(x):
-            with torch.autocast("cpu"): return x @ x
-        batches = iter(DataLoader(Samples(), batch_size=4))
-        for _ in range(25): step(batches)
-        print(graphs, scripted(torch.ones(2, 2)).sum().item())
-    """
-    report = script(body, "--trace")
-    hooked = run.out
-    assert (report["processes"][0]["steps"], report["processes"][0]["settings"]["compiled"]["value"]) == (25, True)
-    assert len(report["trace"]["ranks"][0]["steps"]) == 5
-    script(body, "--no-hook")
-    assert run.out == hooked
-
-
-def test_a_job_that_treats_warnings_as_errors(script):
-    assert script("sgd()\nimport warnings; warnings.simplefilter('error')\n" + LOOP, "--trace")["trace"]
-
-
-def test_a_fault_in_the_hook_does_not_reach_the_job(script, run):
-    body = "import unidle_hook.clock\nunidle_hook.clock.Clock.end_step = lambda self: 1 / 0\n" + LOOP + "print('done')"
-    report = run(script.python, script.write(body))
-    assert (run.out, "hook_fault" in caveats(report), "Traceback" in run.err) == ("done\n", True, False)
-
-
-def test_what_a_signal_handler_raises_inside_the_hook_is_the_jobs(script):
-    body = """
-        import signal, unidle_hook.clock
-        def stop(*_): raise TimeoutError
-        signal.signal(signal.SIGALRM, stop)
-        unidle_hook.clock.Clock.end_step = lambda self: signal.raise_signal(signal.SIGALRM)
-        try: train(torch.ones(8), sgd())
-        except TimeoutError: sys.exit(5)
-    """
-    script(body, status=5)
 
 
 def test_a_killed_job_has_its_diagnosis(script, run):
@@ -294,6 +240,32 @@ def test_a_job_that_runs_out_of_gpu_memory(script):
     assert ids(report) == ["memory", "allocator"]
     assert "batch_size=4; try 2" in report["findings"][0]["changes"][0]
     assert report["processes"][0]["peak_reserved_bytes"] == 79 * GIB
+
+
+def test_running_out_of_memory_and_going_on_is_no_finding(script):
+    assert (
+        ids(
+            script(
+                FAKE_CUDA + "stats['num_ooms'] = 1\n" + LOOP.replace("Samples()", "Samples(150)") + "sys.exit(1)",
+                status=1,
+            )
+        )
+        == []
+    )
+
+
+def test_the_traces_own_stall_is_not_the_jobs(script, run):
+    run.gpus(A100 | {"util": 90})
+    slow_export = """
+def export(self, path, export=torch.profiler.profile.export_chrome_trace):
+    for util, pause in ((0, 3), (90, 0)):
+        with open(os.environ["FAKE_NVML"], "a") as file: print("0.util", util, file=file)
+        time.sleep(pause)
+    export(self, path)
+torch.profiler.profile.export_chrome_trace = export
+"""
+    report = script(FAKE_CUDA + slow_export + LOOP.replace("Samples()", "Samples(100)"), "--trace")
+    assert report["metrics"]["busy_percent"] == 90
 
 
 def test_a_model_left_on_the_cpu(script, run):

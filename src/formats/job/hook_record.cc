@@ -40,6 +40,8 @@ void ReadSteps(Json steps, TorchProcess& process) {
   process.timed_cpu_s = AmountOrZero(steps["cpu_s"]);
   process.first_timed_at = Amount(steps["first_at"]);
   process.last_timed_at = Amount(steps["last_at"]);
+  process.paused_at = Amount(steps["paused_at"]);
+  process.resumed_at = Amount(steps["resumed_at"]);
   process.median_step_s = Amount(steps["median_s"]);
   process.step_before_trace_s = Amount(steps["before_trace_s"]);
   process.step_after_trace_s = Amount(steps["after_trace_s"]);
@@ -50,11 +52,12 @@ void ReadWaits(Json record, TorchProcess& process) {
   for (const Json loader : record["loaders"].Items()) {
     process.loaders.push_back({loader["site"].Text(), SettingsOf(loader["settings"]), AmountOrZero(loader["count"]),
                                AmountOrZero(loader["wait_s"]), AmountOrZero(loader["restart_s"]),
-                               AmountOrZero(loader["slow"])});
+                               AmountOrZero(loader["slow"]), AmountOrZero(loader["steps"]),
+                               AmountOrZero(loader["made"])});
   }
   for (const Json save : record["saves"].Items()) {
     process.saves.push_back({save["site"].Text(), save["call"].Text(), AmountOrZero(save["count"]),
-                             AmountOrZero(save["wait_s"]), Amount(save["bytes"])});
+                             AmountOrZero(save["wait_s"]), Amount(save["bytes"]), Amount(save["every"])});
   }
   std::ranges::stable_sort(process.loaders, std::greater(), &LoaderUse::wait_s);
   std::ranges::stable_sort(process.saves, std::greater(), &SaveUse::wait_s);
@@ -93,6 +96,7 @@ Result<TorchProcess> ParseHookRecord(std::string_view text) {
   process.capacity_bytes = Amount(gpu["capacity"]);
   process.allocator_retries = AmountOrZero(gpu["retries"]);
   process.out_of_memory_errors = AmountOrZero(gpu["failures"]);
+  process.ended_out_of_memory = gpu["failed_last"].IsTrue();
   const std::string_view state = record["trace"]["state"].String();
   if (!state.empty()) {
     process.trace = state == "written" ? TraceState::kWritten

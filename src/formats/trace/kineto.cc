@@ -12,9 +12,11 @@ namespace {
 constexpr std::string_view kEventsKey = "\"traceEvents\"";
 
 std::optional<int> Count(std::string_view text, int least) {
-  const auto number = ParseInteger(text);
+  const auto number = ParseInteger(Cut(text, '.').first);
   return number >= least && number < 10'000'000 ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
+
+std::string Text(std::string_view value) { return value == "null" ? "" : RepairUtf8(Unescaped(value)); }
 
 // The document around the events. Damage there costs at most the field that it is in.
 class KinetoReader {
@@ -135,7 +137,7 @@ class KinetoReader {
     if (key == "distributedInfo") {
       timeline_.rank = Count(FindValue(value, "rank"), 0);
       timeline_.world_size = Count(FindValue(value, "world_size"), 1);
-      timeline_.backend = RepairUtf8(FindValue(value, "backend"));
+      timeline_.backend = Text(FindValue(value, "backend"));
     } else if (!value.empty() && (key == "deviceProperties" || key == "computeProperties")) {
       Cursor cursor(value);
       cursor.Array([&] {
@@ -143,8 +145,7 @@ class KinetoReader {
         const bool read = cursor.Value(device);
         const int id = Count(FindValue(device, "id"), 0).value_or(static_cast<int>(timeline_.devices.size()));
         if (read && id <= UINT8_MAX) {
-          timeline_.devices[id] = {RepairUtf8(Unescaped(FindValue(device, "name"))),
-                                   ParseNumber(FindValue(device, "totalGlobalMem")),
+          timeline_.devices[id] = {Text(FindValue(device, "name")), ParseNumber(FindValue(device, "totalGlobalMem")),
                                    Count(FindValue(device, "numSms"), 1), Count(FindValue(device, "computeMajor"), 1)};
         }
         return read;

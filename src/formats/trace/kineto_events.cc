@@ -14,7 +14,7 @@ std::uint32_t Correlation(std::string_view text) {
   std::uint32_t id = 0;
   for (const char c : text) {
     if (!IsDigit(c)) {
-      return 0;
+      return c == '.' ? id + 1 : 0;
     }
     id = id * 10 + static_cast<std::uint32_t>(c - '0');
   }
@@ -26,12 +26,13 @@ float Size(double size) { return size > 0 && size < 1e18 ? static_cast<float>(si
 float Blocks(std::string_view grid) {
   double blocks = grid.empty() ? 0 : 1;
   double side = 0;
+  bool in_fraction = false;
   for (const char c : grid) {
-    if (IsDigit(c)) {
-      side = side * 10 + (c - '0');
-    } else if (c == ',' || c == ']') {
+    if (c == ',' || c == ']') {
       blocks *= std::exchange(side, 0);
     }
+    in_fraction = c == '.' || (in_fraction && IsDigit(c));
+    side = IsDigit(c) && !in_fraction ? side * 10 + (c - '0') : side;
   }
   return Size(blocks);
 }
@@ -116,7 +117,7 @@ HostThread* EventSink::ThreadOf(const Event& event) {
 
 void EventSink::AddWork(const Event& event, Category category, Interval time) {
   GpuWork work{.time = time, .name = NameOf(event.name), .correlation = Correlation(event.correlation)};
-  const auto device = ParseInteger(event.device.empty() ? event.process : event.device);
+  const auto device = ParseInteger(Cut(event.device.empty() ? event.process : event.device, '.').first);
   work.device = static_cast<std::uint8_t>(std::clamp<std::int64_t>(device.value_or(0), 0, UINT8_MAX));
   if (category != Category::kKernel) {
     work.kind = category == Category::kCopy ? KindOfCopy(event) : WorkKind::kOnDevice;
@@ -150,9 +151,21 @@ void EventSink::AddOperator(const Event& event, Interval time, HostThread& threa
 }
 
 void EventSink::AddMemory(const Event& event) {
-  if (!event.allocated.empty() && event.device_type != "0") {
+  if (!event.allocated.empty() && !event.device_type.starts_with('0')) {
     Raise(timeline_.peak_allocated_bytes, event.allocated);
     Raise(timeline_.peak_reserved_bytes, event.reserved);
+  }
+}
+
+void EventSink::Finish() {
+  details_.Finish();
+  // A span that is open when the profiler stops is closed only after it has processed its events.
+  for (HostThread& thread : timeline_.threads) {
+    for (HostSpans* spans : {&thread.annotations, &thread.operators}) {
+      for (HostSpan& span : *spans) {
+        span.time.to = recorded_until_ && span.time.Contains(*recorded_until_) ? *recorded_until_ : span.time.to;
+      }
+    }
   }
 }
 
@@ -160,6 +173,10 @@ const char* EventSink::Add(const Event& event) {
   if (event.phase != "X") {
     AddMemory(event);
     return nullptr;
+  }
+  if (event.category == "Trace" && ParseMicroseconds(event.start) && ParseMicroseconds(event.length) > 0) {
+    recorded_until_ =
+        std::max(recorded_until_, std::optional(*ParseMicroseconds(event.start) + *ParseMicroseconds(event.length)));
   }
   const Category category = CategoryOf(event);
   timeline_.traced_python |= category == Category::kFrame || !event.call_stack.empty();

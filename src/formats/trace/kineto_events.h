@@ -17,7 +17,7 @@ class EventSink {
 
   // Returns why the event could not be used, or null. One of no interest is passed over.
   const char* Add(const Event& event);
-  void Finish() { details_.Finish(); }
+  void Finish();
 
  private:
   enum class Category : std::uint8_t {
@@ -42,6 +42,7 @@ class EventSink {
 
   Timeline& timeline_;
   DetailTable details_;
+  std::optional<Nanos> recorded_until_;
   std::vector<Role> roles_;  // By name.
   std::map<std::pair<std::string, std::string>, HostThread*> threads_;
   const decltype(threads_)::value_type* last_thread_ = nullptr;

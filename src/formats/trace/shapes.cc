@@ -56,7 +56,8 @@ std::uint32_t DetailTable::Add(const Event& event, bool is_matrix) {
   if (priced) {
     key_.append(event.name).append(event.shapes).append(event.types).append(event.values);
   }
-  const auto [entry, is_new] = places_.try_emplace(key_, static_cast<std::uint32_t>(timeline_.details.size()));
+  const auto [entry, is_new] =
+      places_.try_emplace(std::hash<std::string>()(key_), static_cast<std::uint32_t>(timeline_.details.size()));
   if (!is_new) {
     return entry->second;
   }

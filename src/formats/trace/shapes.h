@@ -23,7 +23,7 @@ class DetailTable {
  private:
   Timeline& timeline_;
   std::string key_;
-  std::unordered_map<std::string, std::uint32_t> places_;
+  std::unordered_map<std::size_t, std::uint32_t> places_;  // By the key's hash.
   std::map<std::vector<Shape>, OperatorCost> forward_costs_;
   std::vector<std::pair<std::uint32_t, std::vector<Shape>>> unpriced_;
 };
