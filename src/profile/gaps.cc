@@ -84,14 +84,12 @@ class Charger {
     } else if (next && *next > 0 && (*next < view_.launches.first_known() || gap.length() <= kKernelToKernel)) {
       launched = gap.from;
     }
-    pieces_.clear();
-    view_.host.Explain({gap.from, launched}, launch.call != nullptr ? launch.thread : view_.steps.thread, pieces_);
+
+    view_.host.Explain({gap.from, launched}, launch.call != nullptr ? launch.thread : view_.steps.thread,
+                       [this](const Piece& piece) { Charge(piece); });
     const Nanos arrived = launched == gap.from ? launched : std::min(gap.to, launched + kLaunchLatency);
     if (arrived > launched) {
-      pieces_.push_back({{launched, arrived}, Cause::kLaunch, launch.thread});
-    }
-    for (const Piece& piece : pieces_) {
-      Charge(piece);
+      Charge({{launched, arrived}, Cause::kLaunch, launch.thread});
     }
     Add({arrived, gap.to}, gap.to - arrived > kUnseenWork ? Cause::kHeldUp : Cause::kQueued);
   }
@@ -191,7 +189,7 @@ class Charger {
   RankProfile& rank_;
   IdlePainter painter_;
   Intervals outside_;
-  std::vector<Piece> pieces_;
+
   ByCause<std::priority_queue<Witness, std::vector<Witness>, std::greater<>>> witnesses_;
   std::size_t next_block_ = 0;
   Nanos lead_ = 0;

@@ -216,10 +216,10 @@ HostActivity::HostActivity(const Timeline& timeline, const Launches& launches, s
   std::ranges::sort(blocks_, {}, [](const Block& block) { return block.time.to; });
 }
 
-void HostActivity::Peel(Interval window, std::span<const Layer* const> layers, std::vector<Piece>& pieces) const {
+void HostActivity::Peel(Interval window, std::span<const Layer* const> layers, const Visit& visit) const {
   if (layers.empty()) {
     const bool brief = has_gpu_work_ && window.length() < kLongPause;
-    pieces.push_back({window, !traced_ ? Cause::kUnknown : (brief ? Cause::kLaunch : Cause::kHostCode), main_thread_});
+    visit({window, !traced_ ? Cause::kUnknown : (brief ? Cause::kLaunch : Cause::kHostCode), main_thread_});
     return;
   }
   const Layer& layer = *layers.front();
@@ -229,19 +229,19 @@ void HostActivity::Peel(Interval window, std::span<const Layer* const> layers, s
   }
   for (std::size_t i = layer.hint; i < parts.size() && parts[i].from < window.to; ++i) {
     if (parts[i].from > window.from) {
-      Peel({window.from, parts[i].from}, layers.subspan(1), pieces);
+      Peel({window.from, parts[i].from}, layers.subspan(1), visit);
     }
-    pieces.push_back({parts[i].Within(window), layer.cause, layer.thread});
+    visit({parts[i].Within(window), layer.cause, layer.thread});
     window.from = parts[i].to;
   }
   if (!window.empty()) {
-    Peel(window, layers.subspan(1), pieces);
+    Peel(window, layers.subspan(1), visit);
   }
 }
 
-void HostActivity::Explain(Interval window, std::size_t thread, std::vector<Piece>& pieces) const {
+void HostActivity::Explain(Interval window, std::size_t thread, const Visit& visit) const {
   if (!window.empty()) {
-    Peel(window, stacks_[thread], pieces);
+    Peel(window, stacks_[thread], visit);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 #include <vector>
 
@@ -23,11 +24,13 @@ class HostActivity {
     std::size_t thread;
   };
 
+  using Visit = std::function<void(const Piece&)>;
+
   HostActivity(const Timeline& timeline, const Launches& launches, std::size_t main_thread);
 
   // Cuts `window` into pieces, in order, by what `thread` was doing; where that is nothing known, by the main thread
   // and then by the others that launch work.
-  void Explain(Interval window, std::size_t thread, std::vector<Piece>& pieces) const;
+  void Explain(Interval window, std::size_t thread, const Visit& visit) const;
   [[nodiscard]] Nanos InLoader(Interval window) const;  // The main thread.
   [[nodiscard]] bool IsSaving(std::size_t thread, Nanos time) const;
   [[nodiscard]] const std::deque<Block>& blocks() const { return blocks_; }  // In order of their end.
@@ -42,7 +45,7 @@ class HostActivity {
   };
   class Builder;
 
-  void Peel(Interval window, std::span<const Layer* const> layers, std::vector<Piece>& pieces) const;
+  void Peel(Interval window, std::span<const Layer* const> layers, const Visit& visit) const;
 
   std::deque<Layer> layers_;
   std::vector<std::vector<const Layer*>> stacks_;  // For each thread, from the layer that wins.

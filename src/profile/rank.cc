@@ -64,8 +64,10 @@ Intervals ChargeWork(const Timeline& timeline, RankProfile& rank) {
   Intervals communication;
   Intervals copies;
   Intervals busy;
-  compute.Reserve(timeline.work.size());
-  busy.Reserve(timeline.work.size());
+  // Pages that are never written cost nothing, and growing by doubling would.
+  for (Intervals* times : {&compute, &communication, &copies, &busy}) {
+    times->Reserve(timeline.work.size());
+  }
   Memo traits(timeline.names, TraitsOfKernel);
   std::array<Nanos, UINT8_MAX + 1> busy_until{};
   busy_until.fill(INT64_MIN);
@@ -87,7 +89,9 @@ Intervals ChargeWork(const Timeline& timeline, RankProfile& rank) {
   ByCause<Nanos>& causes = rank.causes;
   causes[Cause::kCompute] = compute.Length();
   causes[Cause::kUnsplit] = rank.exposed.Length();
-  causes[Cause::kHostCopy] = copies.Without(compute).Without(communication).Length();
+  for (const Interval copy : copies.parts()) {
+    causes[Cause::kHostCopy] += copy.length() - compute.LengthWithin(copy) - rank.exposed.LengthWithin(copy);
+  }
   causes[Cause::kDeviceCopy] = rank.busy - causes[Cause::kCompute] - causes[Cause::kUnsplit] - causes[Cause::kHostCopy];
   Paint(compute, &StepPicture::Slice::compute, rank.picture);
   Paint(communication, &StepPicture::Slice::communication, rank.picture);
