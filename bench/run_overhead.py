@@ -16,11 +16,13 @@ from pathlib import Path
 
 from runner import BUILD, CACHE
 
-TURNS = 40
+TURNS = 30
 # The wrapped process sleeps between its turns, and its helpers go on, so the CPU time of those is measured apart.
+# Both have a second thread, as any process with CUDA does. The C++ runtime is faster in a process that never had one.
 SCRIPT = """
-import sys, time, torch
+import sys, threading, time, torch
 torch.set_num_threads(1)
+threading.Thread(target=threading.Event().wait, daemon=True).start()
 layers = int(sys.argv[1])
 model = torch.nn.Sequential(*(torch.nn.Linear(32, 32) for _ in range(max(1, layers))))
 optimizer = torch.optim.SGD(model.parameters(), lr=0)
@@ -60,17 +62,17 @@ def helpers_cpu_share(pid: int) -> float:
     return own + sum(helpers_cpu_share(int(child)) for child in children)
 
 
-def pair(folder: Path, layers: int, wrapped: bool) -> tuple[float, float, float]:
+def pair(folder: Path, layers: int, wrapped: bool, order: int) -> tuple[float, float, float]:
     """A bare step's length, what the other process's is longer by, and the helpers' share of a core."""
     job: list[str | Path] = [CACHE / "torch/bin/python", folder / "train.py", str(layers)]
     wrapper: list[str | Path] = [BUILD / "unidle", "run", "--quiet", "--"] if wrapped else []
     environment = os.environ | {"LD_LIBRARY_PATH": str(BUILD / "fake_nvml"), "FAKE_NVML": str(folder / "nvml")}
-    bare, other = (
+    bare, other = [
         subprocess.Popen(command, cwd=folder, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        for command in (job, wrapper + job)
-    )
+        for command in (job, wrapper + job)[::order]
+    ][::order]
     with bare, other:
-        times = [(turn(bare), turn(other)) for _ in range(TURNS + 3)][3:]
+        times = [[turn(each) for each in (bare, other)[::order]][::order] for _ in range(TURNS + 3)][3:]
         return (
             statistics.median(a for a, _ in times),
             statistics.median(b - a for a, b in times),
@@ -90,7 +92,7 @@ def main(pairs: int) -> None:
             ("400 small layers", 400, True),
             ("no model", 0, True),
         ):
-            results = [pair(folder, layers, wrapped) for _ in range(pairs)]
+            results = [pair(folder, layers, wrapped, (-1) ** i) for i in range(pairs)]
             shares = [100 * added / step for step, added, _ in results]
             step, added, helpers = (statistics.mean(column) for column in zip(*results, strict=True))
             error = statistics.stdev(shares) / len(shares) ** 0.5

@@ -61,7 +61,7 @@ def install_hta() -> Path:
 
 
 def compare(label: str, path: Path, python: Path | None) -> None:
-    ours = min((unidle("profile", path) for _ in range(3)), key=lambda run: run.cpu_s)
+    ours = min((unidle("profile", path) for _ in range(7)), key=lambda run: run.cpu_s)
     theirs = "| | | |"
     if python:
         result = subprocess.run([python, "-c", HTA_SCRIPT, path.parent, path.name], capture_output=True, check=True)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 import os
 import sys
 import time
+import traceback
 from collections import Counter
 from types import FrameType
 from typing import Any
@@ -32,6 +34,7 @@ _process: Process
 _is_compiling: Any = bool
 _graph_breakers: tuple[type, ...] = ()  # Optimizers whose step ends a compiled graph, as PyTorch's own do.
 _made_at: dict[int, sites.Site] = {}  # Loaders and optimizers, by id. An attribute would be pickled with them.
+_nested_callers: dict[int, bool] = {}  # By the id of their code.
 _made_count: Counter[sites.Site] = Counter()
 
 
@@ -58,14 +61,14 @@ def _note_optimizer(arguments: tuple[Any, ...]) -> None:
         _graph_breakers += (kind,)
 
 
-def _is_nested(step: FrameType | None) -> bool:
+def _is_nested(step: FrameType) -> bool:
     """An optimizer may step by calling its base class's step, or another optimizer's."""
-    frame = step
-    for _ in range(8):
-        frame = frame.f_back if frame else None
-        if frame and step and frame.f_code is step.f_code:
-            return True
-    return False
+    frame = step.f_back
+    caller = id(frame.f_code) if frame else 0
+    if caller not in _nested_callers:
+        outer = itertools.islice(traceback.walk_stack(frame), 8) if frame else ()
+        _nested_callers[caller] = any(each.f_code is step.f_code for each, _ in outer)
+    return _nested_callers[caller]
 
 
 @guarded

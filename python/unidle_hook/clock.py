@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import time
 from collections import deque
 from typing import Any
@@ -13,7 +14,6 @@ class Meter:
     """Sums that are kept only if the step in which they arose turns out to count."""
 
     def __init__(self, size: int) -> None:
-        self.pending = [0.0] * size
         self.totals = [0.0] * size
         self.steps = 0  # That added to the totals.
 
@@ -28,7 +28,7 @@ class Clock:
 
     def __init__(self) -> None:
         self.meters: list[Meter] = []
-        self.touched: list[Meter] = []
+        self.pending: dict[Meter, tuple[float, ...]] = {}
         self.paused = False  # While a trace is taken.
         self.paused_from = self.paused_to = 0.0
         self.restart("")
@@ -54,11 +54,8 @@ class Clock:
         return self.meters[-1]
 
     def add(self, meter: Meter, *amounts: float) -> None:
-        if meter not in self.touched:
-            self.touched.append(meter)
-        pending = meter.pending
-        for index, amount in enumerate(amounts):
-            pending[index] += amount
+        earlier = self.pending.get(meter)
+        self.pending[meter] = amounts if earlier is None else tuple(map(operator.add, earlier, amounts))
 
     def leads(self, source: str, key: int) -> bool:
         if source != self.source:
@@ -87,12 +84,11 @@ class Clock:
             self.recent.append(now - self.began)
             self.first = self.first or self.began
             self.last = now
-        for meter in self.touched:
-            if counts:
+            while self.pending:
+                meter, amounts = self.pending.popitem()
                 meter.steps += 1
-                meter.totals = [total + amount for total, amount in zip(meter.totals, meter.pending)]
-            meter.pending = [0.0] * len(meter.pending)
-        self.touched.clear()
+                meter.totals = list(map(operator.add, meter.totals, amounts))
+        self.pending.clear()
         self.count += 1
         self.began, self.began_cpu = now, cpu
 

@@ -22,8 +22,11 @@ from .stacks import Stacks
 from .tracing import Tracer, in_backward
 from .waits import Waits
 
-_SAMPLE_EVERY_S = 0.05
-_DORMANT_EVERY_S = 0.5
+# Each waking takes the interpreter from the job for about 0.2 ms. So once there is enough to go on, they thin out.
+_EARLY_S = 10
+_EARLY_SAMPLE_S, _EARLY_WRITE_S = 0.1, 1.0
+_LATER_SAMPLE_S, _LATER_WRITE_S = 0.25, 5.0
+_DORMANT_SAMPLE_S = 0.5
 _LAST_WRITE_S = 2.0  # The longest that a stuck file system may delay the job's exit.
 _GOLDEN = 0.6180339887
 _BATCHES_WITHOUT_STEP = 64
@@ -140,26 +143,30 @@ class Process:
 
     @guarded
     def watch(self) -> None:
-        began = written = time.monotonic()
-        phase = 0.0
+        written = phase = 0.0
+        pause = _DORMANT_SAMPLE_S
         # The pauses vary, so that samples do not fall in step with the loop.
-        while not self.stop.acquire(timeout=(_SAMPLE_EVERY_S if self.active else _DORMANT_EVERY_S) * (0.5 + phase)):
+        while not self.stop.acquire(timeout=pause * (0.5 + phase)):
             phase = (phase + _GOLDEN) % 1
             if self.in_loader_worker():
                 return
-            self.sample()
+            self.sample(pause)
             self.active = self.active or self.stacks.model_samples >= 2 or self.torch.cuda.is_initialized()
-            now = time.monotonic()
-            if self.active and now - written >= (1 if now - began < 120 else 5):
-                written = now
+            if not self.active:
+                continue
+            early = self.clock.timed_s < _EARLY_S
+            pause = _EARLY_SAMPLE_S if early else _LATER_SAMPLE_S
+            # A probe waits to hear that the trace is written.
+            if time.monotonic() - written >= (_EARLY_WRITE_S if early or self.tracer.state else _LATER_WRITE_S):
+                written = time.monotonic()
                 self.write()
         if self.active or self.torch.cuda.is_initialized():
             self.write()
 
     @guarded
-    def sample(self) -> None:
+    def sample(self, seconds: float) -> None:
         seen = self.stacks.model_samples
-        self.stacks.sample(self.thread)
+        self.stacks.sample(self.thread, seconds)
         stepless = self.clock.count == 0 and not self.expects_optimizer
         self.tracer.on_timer(stepless and self.stacks.model_samples > seen, self.waiting)
 

@@ -35,6 +35,7 @@ _ORDER = [*_PLACES, "own"]
 _SYNC = re.compile(r"\.(item|cpu|tolist|numpy|any|all)\(\)|synchronize\(|nonzero\(")
 _COPY = re.compile(r"\.cuda\(|\.to\([^)]*(device|cuda|rank)")
 _MOST_LINES = 2000
+_SAMPLES: tuple[str, sites.Site] = ("", None)  # The key under which samples are counted unweighted.
 
 
 @functools.lru_cache(maxsize=4096)
@@ -65,7 +66,8 @@ class Stacks:
         self.counted: Counter[tuple[str, sites.Site]] = Counter()
         self.seen = ("", 0, 0)
 
-    def sample(self, thread: int) -> None:
+    def sample(self, thread: int, seconds: float) -> None:
+        """A sample weighs as much as the pause before it."""
         self.settle()
         frame = _frame_of(thread)
         rank = len(_PLACES)
@@ -95,7 +97,10 @@ class Stacks:
             self.forward = self.forward or forward
         if name in ("model", "own"):
             name = _by_text(site) or name
-        self.pending[name, site if len(self.pending) + len(self.counted) < _MOST_LINES else None] += 1
+        self.pending[name, site if len(self.pending) + len(self.counted) < _MOST_LINES else None] += round(
+            seconds * 1000
+        )
+        self.pending[_SAMPLES] += 1
 
     def settle(self) -> None:
         """Samples count only once their step has ended and counted."""
@@ -111,7 +116,8 @@ class Stacks:
 
     def record(self) -> dict[str, Any]:
         self.settle()
-        counts = self.counted if self.clock.timed else self.pending
+        counts = (self.counted if self.clock.timed else self.pending).copy()
+        samples = counts.pop(_SAMPLES, 0)
         total = sum(counts.values())
         places: dict[str, float] = {}
         for (place, _), count in counts.items():
@@ -121,7 +127,7 @@ class Stacks:
             for (place, site), count in counts.most_common(10)
             if site
         ]
-        return {"samples": total, "places": places, "lines": lines}
+        return {"samples": samples, "places": places, "lines": lines}
 
 
 @functools.lru_cache(maxsize=_MOST_LINES)

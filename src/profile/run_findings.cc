@@ -14,7 +14,7 @@ namespace {
 
 // NVML's readings cover up to a second each, so a shorter run tells nothing.
 constexpr double kLeastSampledS = 3;
-constexpr double kLeastStackSamples = 40;
+constexpr double kLeastStackSamples = 30;
 
 double InCollectives(const TorchProcess& process) { return process.ShareIn("collective"); }
 // DistributedDataParallel waits inside backward.

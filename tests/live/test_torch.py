@@ -229,7 +229,7 @@ def test_a_wait_costs_no_more_than_the_gpu_idles(script, run):
 
 def test_an_idle_gpu_names_the_hosts_line(script, run):
     run.gpus(A100 | {"util": 30})
-    report = script(FAKE_CUDA + LOOP.replace("Samples()", "Samples(50)") + "    time.sleep(0.07)  # an upload")
+    report = script(FAKE_CUDA + LOOP.replace("Samples()", "Samples(70)") + "    time.sleep(0.07)  # an upload")
     assert ids(report) == ["host_code"]
     assert report["findings"][0]["changes"][0].startswith(script.site("an upload"))
 
