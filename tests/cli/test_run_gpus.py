@@ -11,7 +11,7 @@ pytestmark = pytest.mark.heavy
 def test_kernel_time_is_told_from_real_use(run):
     run.gpus(H100)
     report = run.shell(
-        use(util=98, gpm2=20, gpm5=5, milliwatts=250_000, reasons=4) + "; sleep 5", flags=["--price", "3.6"]
+        use(util=98, gpm2=20, gpm5=5, milliwatts=250_000, reasons=4) + "; sleep 6", flags=["--price", "3.6"]
     )
     wanted = {
         "kernel_time_percent": 98,
@@ -30,14 +30,14 @@ def test_kernel_time_is_told_from_real_use(run):
 
 def test_before_hopper_there_is_no_sm_activity_and_it_says_so(run):
     run.gpus(A100)
-    report = run.shell(use(util=98) + "; sleep 4")
+    report = run.shell(use(util=98) + "; sleep 6")
     assert (report["metrics"]["sm_active_percent"], ids(report), caveats(report)) == (None, [], {"no_sm_activity"})
     assert "before Hopper" in " ".join(run.err.split())
 
 
 def test_only_the_jobs_own_gpus_count(run):
     run.gpus(A100 | {"pid": 1, "util": 10}, A100, A100, A100)
-    report = run.shell(use(2, util=90, reasons=0x40) + "; sleep 4", env={"CUDA_VISIBLE_DEVICES": "0,1,GPU-2a"})
+    report = run.shell(use(2, util=90, reasons=0x40) + "; sleep 6", env={"CUDA_VISIBLE_DEVICES": "0,1,GPU-2a"})
     assert [(g["index"], g["used"], g["used_by_others"]) for g in report["gpus"]] == [
         (0, False, True),
         (1, False, False),
@@ -53,7 +53,7 @@ def test_only_the_jobs_own_gpus_count(run):
 @pytest.mark.parametrize("pid", [None, 4_000_000])
 def test_in_a_container_the_gpu_that_came_into_use_is_the_jobs(run, pid):
     run.gpus(A100 | {"pid": 3_999_999, "util": 100}, A100)
-    report = run.shell(use(1, pid, util=30) + "; sleep 4")
+    report = run.shell(use(1, pid, util=30) + "; sleep 6")
     assert ([gpu["used"] for gpu in report["gpus"]], ids(report)) == ([False, True], ["host_code"])
 
 

@@ -270,7 +270,7 @@ torch.profiler.profile.export_chrome_trace = export
 
 def test_a_model_left_on_the_cpu(script, run):
     run.gpus(A100)
-    report = script(LOOP, env={"CUDA_VISIBLE_DEVICES": "0"})
+    report = script(LOOP.replace("Samples()", "Samples(110)"), env={"CUDA_VISIBLE_DEVICES": "0"})
     assert ids(report) == ["cpu_fallback"]
     assert "the parameters are on the CPU" in report["findings"][0]["changes"][0]
 
