@@ -104,7 +104,7 @@ class Doctor {
             AddWait("data_loader", "Steps wait for data", "waiting for a batch", &TorchProcess::LoaderShare, worst)) {
       const LoaderUse& loader = worst->loaders.front();
       const double each = loader.wait_s / std::max(1.0, loader.batches);
-      finding->evidence.push_back({"wait_per_batch_ms", each * 1e3, FormatSeconds(each) + " for each"});
+      finding->evidence.push_back({"wait_per_batch_ms", each * 1e3, "the wait for a batch is " + FormatSeconds(each)});
       finding->changes = ForLoader(CluesOf(worst), false);
     }
   }
