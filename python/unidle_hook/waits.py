@@ -9,7 +9,7 @@ from . import sites
 from .clock import Clock
 
 _MOST_SITES = 32
-_SLOW_BATCH_S = 0.001
+_SLOW_BATCH_S = 0.005  # Taking a ready batch from a worker can itself take a millisecond or two.
 _LOADER_SETTINGS = ("batch_size", "num_workers", "pin_memory", "prefetch_factor", "persistent_workers")
 
 

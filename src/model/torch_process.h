@@ -35,7 +35,7 @@ struct LoaderUse {
   double batches = 0;
   double wait_s = 0;
   double restart_s = 0;     // Of the wait: for the first batch of each pass.
-  double slow_batches = 0;  // Waited for at least a millisecond.
+  double slow_batches = 0;  // Waited for at least 5 ms.
   double steps = 0;         // In which it was used.
   double made = 0;          // How many loaders its line has made.
 };

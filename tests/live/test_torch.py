@@ -9,7 +9,7 @@ import pytest
 from servers import free_port
 from training import FAKE_CUDA, LOOP
 
-from jobs import A100, GIB, until
+from jobs import A100, GIB, H100, until
 from support import ROOT, Cli
 from traces import causes, finding, ids
 
@@ -232,6 +232,41 @@ def test_an_idle_gpu_names_the_hosts_line(script, run):
     report = script(FAKE_CUDA + LOOP.replace("Samples()", "Samples(70)") + "    time.sleep(0.07)  # an upload")
     assert ids(report) == ["host_code"]
     assert report["findings"][0]["changes"][0].startswith(script.site("an upload"))
+
+
+@pytest.mark.parametrize(
+    ("line", "found", "advice"),
+    [
+        ("model(batch); model(batch)", "launch_bound", "torch.compile"),
+        ("time.sleep(0.06); batch.sum().item()", "synchronization", ".item()"),
+        ("time.sleep(0.06); batch.to(device='cpu')", "host_device_copy", "pin_memory=False; try True"),
+    ],
+)
+def test_without_a_trace_the_hosts_place_explains_an_idle_gpu(script, run, line, found, advice):
+    run.gpus(A100 | {"util": 30})
+    # A sleep stands for launching, which takes CPU time.
+    busy = "\ntime.thread_time = time.perf_counter\n"
+    report = script(FAKE_CUDA + busy + LOOP.replace("Samples()", "Samples(70)") + "    " + line)
+    assert advice in finding(report, found)["changes"][0]
+
+
+def test_busy_fp32_units_beside_idle_tensor_cores(script, run):
+    run.gpus(H100 | {"util": 95, "gpm2": 90, "gpm12": 60})
+    report = script(FAKE_CUDA + LOOP.replace("Samples()", "Samples(170)"))
+    assert ids(report) == ["precision"]
+    assert report["findings"][0]["changes"][0].startswith(script.site("model(batch)") + ": run the forward pass under")
+
+
+def test_waits_in_bursts_ask_for_more_prefetching(script):
+    report = script("""
+        class Bursts(Samples):
+            def __getitem__(self, index):
+                time.sleep(0.25 * (index % 40 == 39))
+                return torch.ones(8)
+        optimizer = sgd()
+        for batch in DataLoader(Bursts(50), batch_size=4, num_workers=2): train(batch, optimizer)
+    """)
+    assert "prefetch_factor=2; try 4" in str(finding(report, "data_loader")["changes"])
 
 
 def test_a_job_that_runs_out_of_gpu_memory(script):
