@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 
-from . import ending
+from . import ending, libraries
 
 # Trackers would log placeholder losses to the user's real projects.
 _TRACKERS_OFF = {
@@ -30,5 +30,7 @@ def install() -> None:
     if steps < 1:
         raise ValueError(f"{ending.MARKER} asks for {steps} steps")
     os.environ.update(_TRACKERS_OFF)
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # DDP would warn that it cannot time the meta device.
     ending.install()
+    libraries.install()
     ending.on_import("torch", lambda _: __import__("unidle_dry.attach").attach.attach(steps))

@@ -152,7 +152,7 @@ def _traffic(name: str, arguments: Any, inputs: list[Any], written: list[Any], f
         return touched(inputs[1:]) + min(touched(inputs[-1]), touched(written)) * (2 if "add" in name else 1)
     if name.startswith("nll_loss"):  # Only the target's column is read.
         scores = 1 if "backward" in name else 0
-        return touched([inputs[scores + 1 :], fresh]) + inputs[scores + 1].numel() * inputs[scores].element_size()
+        return touched([inputs[scores + 1 :], fresh]) + int(inputs[scores + 1].numel() * inputs[scores].element_size())
     if name.endswith("_like") or name.startswith("new_"):
         return touched(fresh)
     if name in _WRITE_ONLY:

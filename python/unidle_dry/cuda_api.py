@@ -78,10 +78,6 @@ class _Scope(contextlib.ContextDecorator):
     __init__ = __enter__ = __exit__ = _nothing
 
 
-def _no_graphs(*arguments: Any, **options: Any) -> None:
-    ending.fail(f"The dry run cannot follow CUDA graphs. {ending.USE_CONFIG}")
-
-
 def install() -> None:
     answers: dict[str, Any] = {
         **dict.fromkeys(_DO_NOTHING.split(), _nothing),
@@ -91,7 +87,7 @@ def install() -> None:
         **dict.fromkeys(("initial_seed", "utilization"), _always(0)),
         **dict.fromkeys(("current_stream", "default_stream"), _always(Stream())),
         **dict.fromkeys(("device", "device_of", "device_index", "stream", "StreamContext"), _Scope),
-        **dict.fromkeys(("graph", "make_graphed_callables"), _no_graphs),
+        **dict.fromkeys(("graph", "make_graphed_callables"), ending.refusal("CUDA graphs")),
         "Stream": Stream,
         "Event": Event,
         "current_accelerator": _always(device.Device("cuda")),

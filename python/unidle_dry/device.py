@@ -72,7 +72,7 @@ def on_gpu(tensor: Any) -> bool:
 
 
 def _create(function: Any, arguments: Any, options: dict[str, Any]) -> Any:
-    if state.undisguised:
+    if state.undisguised or state.asked_for:  # A function mode or a subclass is repeating the call.
         return function(*arguments, **options)
     options.pop("pin_memory", None)
     kind = _kind(options.get("device"))
@@ -82,7 +82,8 @@ def _create(function: Any, arguments: Any, options: dict[str, Any]) -> Any:
         # PyTorch builds these out of the recorder's sight, and would drop their values.
         data = arguments[-1] if arguments else None
         if isinstance(data, torch.Tensor) and ledger.is_meta(data):
-            return function(*arguments, **{**options, "device": META})
+            with _asking_for(kind):
+                return function(*arguments, **{**options, "device": META})
         needs_gradient = options.pop("requires_grad", False)
         result = function(*arguments, **{**options, "device": "cpu"}).to(CUDA)
         return result.requires_grad_() if needs_gradient else result
@@ -107,7 +108,7 @@ def _in_device_context(original: Any) -> Any:
 
 
 def _to(tensor: Any, *arguments: Any, **options: Any) -> Any:
-    if state.undisguised:
+    if state.undisguised or state.asked_for:
         return _Base.to(tensor, *arguments, **options)
     if arguments and isinstance(arguments[0], torch.Tensor):
         arguments = (arguments[0].device, arguments[0].dtype, *arguments[1:])

@@ -15,6 +15,8 @@ from .steps import timeline
 
 _AUTOCAST = torch._C.DispatchKeySet(torch._C.DispatchKey.AutocastCUDA)
 _READS = {"_local_scalar_dense", "equal", "allclose"}
+# Autograd sums and scatters gradients in place, except on meta tensors and under a dispatch mode.
+_IN_PLACE_IN_BACKWARD = {"add", "scatter", "scatter_add", "index_put", "index_add"}
 
 
 @functools.lru_cache(maxsize=None)
@@ -65,6 +67,10 @@ def _on_gpu(operator: Any, arguments: Any, options: Any, inputs: list[Any]) -> A
         values.forget(arguments[0])
     else:
         values.follow(operator, name, arguments, options, inputs, written, fresh)
+    if name in _IN_PLACE_IN_BACKWARD and timeline.phase == "backward" and not torch.is_grad_enabled():
+        operand = ledger.block_of(inputs[0])
+        if operand and fresh:
+            operand.heir = ledger.block_of(fresh[0])
     if name in ("_to_copy", "copy_") and not is_meta(inputs[-1]):
         _transfer("host_to_device", result)
         return result
@@ -89,7 +95,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         options = options or {}
         if torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.FAKE) is not None:
             return operator(*arguments, **options)  # DTensor is working out a shape.
-        if any(kind is not torch.Tensor for kind in types):
+        if any(kind.__torch_dispatch__ is not torch._C._disabled_torch_dispatch_impl for kind in types):
             return NotImplemented  # The subclass goes first, and comes back with plain tensors.
         inputs = tensors_in([arguments, options])
         on_meta = [tensor for tensor in inputs if is_meta(tensor)]

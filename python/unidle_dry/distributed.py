@@ -12,7 +12,6 @@ import torch.distributed as dist
 from unidle_hook.guard import patch
 
 from . import assumptions, costs, ending, ledger, values
-from .device import META
 from .ledger import tensors_in
 from .steps import timeline
 
@@ -34,6 +33,24 @@ def _group_size(operator: Any, arguments: Any) -> int:
     return 1
 
 
+def _finished(tensors: Any) -> Any:
+    """DDP takes the reduced bucket from the work's future, which the fake group leaves empty."""
+    future = torch.futures.Future()
+    future.set_result(tensors)
+    return torch._C._distributed_c10d._create_work_from_future(future).boxed()
+
+
+def _gather_own_values(outputs: list[Any], inputs: list[Any]) -> None:
+    """Scripts gather sizes and counts, and every rank is taken to have rank 0's."""
+    if len(inputs) == 1 and inputs[0].numel() and not inputs[0].is_floating_point() and values.known(inputs[0]):
+        own = values.on_host(inputs[0]).flatten()
+        for output in outputs:
+            if output.nbytes == output.untyped_storage().nbytes():
+                values.remember(
+                    output, own.repeat(output.numel() // len(own)).view(output.shape), values.guessed(inputs)
+                )
+
+
 def run(operator: Any, name: str, arguments: Any, options: Any) -> Any:
     """A reduction leaves rank 0's own values in place."""
     if name in ("wait_tensor", "_wrap_tensor_autograd"):
@@ -45,6 +62,8 @@ def run(operator: Any, name: str, arguments: Any, options: Any) -> Any:
     kind = next((kind for sign, kind in _NAMES.items() if sign in name.replace("_", "")), None)
     if kind and kind != "all_reduce":
         values.forget(tensors_in(arguments[0] if operator.namespace == "c10d" else result))
+    if kind == "all_gather" and operator.namespace == "c10d":
+        _gather_own_values(tensors_in(arguments[0]), tensors_in(arguments[1]))
     if kind and ranks > 1:
         size = max(sum(tensor.nbytes for tensor in tensors_in(side)) for side in (*arguments[:2], result))
         timeline.add(costs.kernel("collective", kind, tensors_in(arguments), size, ranks=ranks))
@@ -52,7 +71,7 @@ def run(operator: Any, name: str, arguments: Any, options: Any) -> Any:
         ending.fail(f"The dry run follows one rank, so it cannot follow a pipeline. {ending.USE_CONFIG}")
     elif ranks > 1 and name != "barrier" and not name.startswith("broadcast"):
         assumptions.note("unmodelled_collective")
-    return result
+    return (result[0], _finished(result[0])) if name == "allreduce_" else result
 
 
 def _patch_everywhere(name: str, wrap: Any) -> None:
@@ -88,14 +107,6 @@ def _gather_objects(results: Any, mine: Any, group: Any = None, **options: Any) 
     results[:] = [mine] * len(results)
 
 
-def _all_reduce_bucket(group: Any, bucket: Any) -> Any:
-    """Stands for DDP's built-in hook, which needs a result that the fake group does not give."""
-    dist.all_reduce(bucket.buffer(), group=group)
-    future = torch.futures.Future()
-    future.set_result(bucket.buffer())
-    return future
-
-
 def _with_buffers(original: Any) -> Any:
     def call(*arguments: Any, **options: Any) -> Any:
         before, timeline.holding = timeline.holding, "buffers"
@@ -115,23 +126,18 @@ def _data_parallel(original: Any) -> Any:
     return call
 
 
-def _refuse(what: str) -> Any:
-    return lambda _: lambda *arguments, **options: ending.fail(f"The dry run cannot follow {what}. {ending.USE_CONFIG}")
-
-
 def _plain_batch_norm(module: Any, batch: Any) -> Any:
     assumptions.note("sync_batch_norm")
     return torch.nn.modules.batchnorm._BatchNorm.forward(module, batch)
 
 
-def _refuse_deepspeed(deepspeed: Any) -> None:
-    for name in ("initialize", "init_distributed", "init_inference"):
-        setattr(deepspeed, name, _refuse("DeepSpeed")(None))
+def _label_fsdp_buffers(module: Any) -> None:
+    for name in ("unshard", "wait_for_unshard", "post_backward"):
+        patch(module.FSDPParamGroup, name, _with_buffers)
 
 
 def install() -> None:
     layout["ranks"] = int(os.environ.get("WORLD_SIZE") or 1)
-    ending.on_import("deepspeed", _refuse_deepspeed)
     if not dist.is_available():
         return
     _patch_everywhere("init_process_group", _join)
@@ -151,8 +157,9 @@ def install() -> None:
     torch.nn.SyncBatchNorm.forward = _plain_batch_norm
     ending.on_import(
         "torch.distributed.fsdp.fully_sharded_data_parallel",
-        lambda module: patch(module.FullyShardedDataParallel, "__init__", _refuse("FullyShardedDataParallel")),
+        lambda module: patch(module.FullyShardedDataParallel, "__init__", lambda _: ending.refusal("FSDP1")),
     )
+    ending.on_import("torch.distributed.fsdp._fully_shard._fsdp_param_group", _label_fsdp_buffers)
     ending.on_import(
         "torch.distributed.fsdp._fully_shard._fsdp_state",
         lambda module: patch(module.FSDPState, "init", _data_parallel),

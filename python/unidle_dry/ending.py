@@ -105,14 +105,20 @@ def _at(site: sites.Site) -> str:
 
 def fail(reason: str) -> NoReturn:
     """Ends with an error that the script cannot catch and carry on from."""
-    finish(reason + _at(sites.caller()))
+    first, stop, rest = reason.partition(". ") if ". " in reason else (reason.rstrip("."), ".", "")
+    finish(first + _at(sites.caller()) + stop + rest)
+
+
+def refusal(what: str) -> Callable[..., NoReturn]:
+    """A replacement for a function that leads where the dry run cannot go."""
+    return lambda *arguments, **options: fail(f"The dry run cannot follow {what}. {USE_CONFIG}")
 
 
 def _explain(error: BaseException) -> str:
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     site = next((frame for frame in reversed(frames) if sites.is_user_file(frame[0])), None)
     first_line = str(error).strip().partition("\n")[0][:300]
-    text = f"{type(error).__name__}: {first_line}{_at(site)}"
+    text = f"{type(error).__name__}: {first_line}".rstrip(": .") + _at(site)
     packages = [path.rpartition("-packages/")[2] for path, _ in frames if not sites.is_user_file(path)]
     evidence = " ".join([str(error)[:1000], *packages]).lower()
     limit = next((limit for sign, limit in _LIMITS if sign in evidence), None)

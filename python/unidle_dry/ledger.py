@@ -15,10 +15,20 @@ BYTES, PART, BORN, DIED = range(4)
 
 allocations: list[list[Any]] = []
 _events = itertools.count()
+_addresses = itertools.count(1 << 40, 1 << 40)
 _blocks: dict[int, Block] = {}
 
 # Taken before device.py disguises the fake GPU's tensors.
-is_meta = torch.Tensor.is_meta.__get__
+_is_meta = torch.Tensor.is_meta.__get__
+_is_intercepted = torch._C._has_torch_function_unary
+
+
+def is_meta(tensor: Any) -> bool:
+    """Whether it is truly on the meta device. A function mode or a subclass would look up the disguise."""
+    if not _is_intercepted(tensor):
+        return bool(_is_meta(tensor))
+    with torch._C.DisableTorchFunction():
+        return bool(_is_meta(tensor))
 
 
 class Block:
@@ -29,13 +39,22 @@ class Block:
         self.part = part
         self.size = 0
         self.allocation: list[Any] | None = None
-        self.address = (len(allocations) + 1) << 40
+        self.address = next(_addresses)
         self.contents: Any = None  # A host storage with the same bytes, where values.py knows them.
         self.guessed = False  # Whether those bytes follow from a guess.
         self.placeholder: bool | None = None  # What an unknown mask reads as.
-        self._watch = weakref.ref(storage, lambda _: _blocks.pop(key, self).resize(0))
+        self.heir: Block | None = None  # A result that CUDA computes in place if nothing else refers to this one.
+        self._watch = weakref.ref(storage, lambda _: _blocks.pop(key, self)._die())
         _blocks[key] = self
         self.resize(storage.nbytes())
+
+    def _die(self) -> None:
+        heir, self.heir = self.heir, None
+        if heir and self.allocation and heir.size == self.size and heir.allocation is allocations[-1]:
+            allocations.pop()
+            heir.allocation = self.allocation
+        else:
+            self.resize(0)
 
     def resize(self, size: int) -> None:
         if size == self.size:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from unidle_hook.guard import patch
 
-from . import assumptions, ending, files, host_weights, ledger
+from . import assumptions, files, host_weights, ledger
 
 
 def _skip(*arguments: Any, **options: Any) -> None:
@@ -39,27 +39,13 @@ def _unless_harmless(original: Any) -> Any:
     return save
 
 
-def _skip_in(module_name: str, owner: str | None, names: str, wrap: Any = lambda _: _skip) -> None:
-    def apply(module: Any) -> None:
-        target = getattr(module, owner) if owner else module
-        for name in names.split():
-            if hasattr(target, name):
-                patch(target, name, _skip_later_in if name.startswith("async") else wrap)
-
-    ending.on_import(module_name, apply)
-
-
-def _skip_later_in(_: Any) -> Any:
-    return _skip_later
+def skip(owner: Any, name: str) -> None:
+    if name == "save_file":
+        patch(owner, name, _unless_harmless)
+    else:
+        patch(owner, name, lambda _: _skip_later if name.startswith("async") else _skip)
 
 
 def install() -> None:
     torch.save = patch(torch.serialization, "save", _unless_harmless)
-    patch(torch.jit, "save", lambda _: _skip)
-    _skip_in("safetensors.torch", None, "save_file", _unless_harmless)
-    _skip_in("torch.distributed.checkpoint.state_dict_saver", None, "save save_state_dict async_save")
-    # These would leave a folder without weights, which a later run might take for its latest checkpoint.
-    _skip_in("transformers.modeling_utils", "PreTrainedModel", "save_pretrained push_to_hub")
-    _skip_in("transformers.trainer", "Trainer", "_save_checkpoint save_model push_to_hub init_hf_repo")
-    _skip_in("peft.peft_model", "PeftModel", "save_pretrained push_to_hub")
-    _skip_in("accelerate.accelerator", "Accelerator", "save_state save_model")
+    skip(torch.jit, "save")

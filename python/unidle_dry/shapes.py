@@ -128,15 +128,26 @@ def _without_masks(indices: Any) -> list[Any]:
     return plain
 
 
+def _grouped_product(left: Any, right: Any, offsets: Any = None, *_: Any) -> Any:
+    """PyTorch's shape function takes only bf16, though CUDA takes any type."""
+    if left.dim() != right.dim():
+        return left.new_empty(left.shape[-2], right.shape[-1])
+    return left.new_empty(len(left if left.dim() == 3 else offsets), left.shape[-2], right.shape[-1])
+
+
 def run(operator: Any, name: str, arguments: Any, options: Any, inputs: list[Any]) -> Any:
     if name in _SIZED_BY_DATA:
         return _sized_by_data(operator, name, arguments, options)
+    if name == "_grouped_mm":
+        return _grouped_product(*arguments)
     if name == "index":
         arguments = (arguments[0], _without_masks(arguments[1]))
     schema = operator._schema
     if schema.is_mutable and not schema.returns and operator.namespace == "aten":
         return None  # A foreach or fused update, which changes no shape.
     if schema.is_mutable or operator.is_view or "generator" in options:
+        return operator(*arguments, **options)
+    if any(tensor.dim() and not ledger.is_meta(tensor) for tensor in inputs):  # Its values may set the shape.
         return operator(*arguments, **options)
     key = (operator, signature(arguments), signature(options))
     try:
