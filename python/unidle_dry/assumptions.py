@@ -14,6 +14,8 @@ MESSAGES = {
     "fake_device": "The script asked about the GPU{at}, and was told of an empty A100 with 80 GiB for each rank.",
     "few_steps": "Only one step was recorded. Later steps usually need more memory, as the optimizer's state is there.",
     "files_kept": "The script tried to change, move or delete files that were there before{at}. They were left alone.",
+    "flash_attention": "The flash-attn package{at} was stood in for by PyTorch's fused attention. Padded batches "
+    "take less in the real run, which skips the padding.",
     "grad_scaler": "GradScaler{at} was told that no gradient overflowed, so no step was skipped.",
     "host_weights_unset": "Large weights on the host were left without values, and then used there{at}.",
     "idle_optimizer": "An optimizer did not step in the recorded steps, so its state and its work may be missing.",

@@ -11,6 +11,7 @@ import functools
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -46,7 +47,10 @@ state = _State()
 def replace(owner: Any, name: str, wrap: Callable[[Any], Any]) -> None:
     """As patch, for built-in functions, which have no signature."""
     original = getattr(owner, name)
-    setattr(owner, name, functools.wraps(original)(wrap(original)))
+    replacement = functools.wraps(original)(wrap(original))
+    if isinstance(owner, ModuleType):  # So that it can be pickled for a data loader's workers.
+        replacement.__module__, replacement.__qualname__ = owner.__name__, name
+    setattr(owner, name, replacement)
 
 
 def _kind(device: Any) -> str | None:
@@ -143,6 +147,23 @@ def _type(tensor: Any, dtype: Any = None, *arguments: Any, **options: Any) -> An
     return _Base.type(tensor, dtype, *arguments, **options)
 
 
+def _new(tensor: Any, *arguments: Any, **options: Any) -> Any:
+    if on_gpu(tensor) and arguments and type(arguments[0]) in (list, tuple):
+        return tensor.new_tensor(arguments[0])
+    return _Base.new(tensor, *arguments, **options)
+
+
+def _default_type(original: Any) -> Any:
+    def choose(kind: Any) -> None:
+        if isinstance(kind, str) and kind.startswith("torch.cuda."):
+            kind = getattr(torch.cuda, kind.rpartition(".")[2])
+        to_gpu = getattr(kind, "is_cuda", False)
+        torch.set_default_device(CUDA if to_gpu else None)
+        (torch.set_default_dtype if to_gpu else original)(kind.dtype if to_gpu else kind)
+
+    return choose
+
+
 def _set_data(tensor: Any, data: Any) -> None:
     """Keeps the tensor's identity across devices, as CUDA does, so tied weights stay tied."""
     if ledger.is_meta(tensor) == ledger.is_meta(data):
@@ -210,7 +231,7 @@ def _stand_in(real: Any, make: Callable[..., Any], **attributes: Any) -> Any:
         def __instancecheck__(cls, instance: Any) -> bool:
             return isinstance(instance, real)
 
-    stand_in = StandIn(real.__name__, (), {"__module__": real.__module__, **attributes})
+    stand_in = StandIn(real.__name__, (), {"__module__": "torch", **attributes})
     return stand_in
 
 
@@ -272,6 +293,7 @@ def install() -> None:
     disguise = {
         "to": _to,
         "cuda": _cuda,
+        "new": _new,
         "type": _type,
         "type_as": lambda tensor, other: tensor.to(other),
         "data_ptr": _data_ptr,
@@ -285,6 +307,8 @@ def install() -> None:
     }
     for name, replacement in disguise.items():
         setattr(torch.Tensor, name, replacement)
+    torch.nn.parameter.UninitializedTensorMixin._allowed_methods += [_to, _cuda, torch.Tensor.untyped_storage]
+    patch(torch, "set_default_tensor_type", _default_type)
     for name in _LEGACY_TYPES.split():
         setattr(torch.cuda, f"{name}Tensor", _legacy_type(getattr(torch, f"{name}Tensor")))
     generator = torch.Generator

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch.utils._pytree import tree_map_only
 from unidle_hook.guard import patch
 
 from . import assumptions, costs, ending, ledger, values
@@ -131,6 +132,14 @@ def _plain_batch_norm(module: Any, batch: Any) -> Any:
     return torch.nn.modules.batchnorm._BatchNorm.forward(module, batch)
 
 
+def _on_one_gpu(wrapper: Any, *arguments: Any, **options: Any) -> Any:
+    if len(wrapper.device_ids) > 1:
+        ending.refusal("DataParallel on several GPUs")()
+    assumptions.note("fake_device")
+    arguments, options = tree_map_only(torch.Tensor, lambda tensor: tensor.cuda(), (arguments, options))
+    return wrapper.module(*arguments, **options)
+
+
 def _label_fsdp_buffers(module: Any) -> None:
     for name in ("unshard", "wait_for_unshard", "post_backward"):
         patch(module.FSDPParamGroup, name, _with_buffers)
@@ -138,6 +147,7 @@ def _label_fsdp_buffers(module: Any) -> None:
 
 def install() -> None:
     layout["ranks"] = int(os.environ.get("WORLD_SIZE") or 1)
+    torch.nn.DataParallel.forward = _on_one_gpu
     if not dist.is_available():
         return
     _patch_everywhere("init_process_group", _join)

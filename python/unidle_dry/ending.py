@@ -49,6 +49,8 @@ _LIMITS = (
     ("libcuda", "custom CUDA extensions"),
     ("data-dependent", "shapes that depend on data"),
     ("data-independent", "shapes that depend on data"),
+    ("sparsetensorimpl", "sparse tensors"),
+    ("higherorderoperator", "this operator"),
     ("meta tensor", "this operator"),
     ("'meta' backend", "this operator"),
     ("not compiled with cuda", "this use of CUDA"),

@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import io
 import os
+import pathlib
 import re
 import shutil
 import stat
@@ -42,7 +43,8 @@ def _is_old(path: Any) -> bool:
         return False
     if stat.S_ISDIR(status.st_mode):
         return any(_is_old(os.path.join(folder, name)) for folder, _, names in os.walk(path) for name in names)
-    return (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) and status.st_mtime_ns <= _started
+    # Not the time of modification, which a file just taken from an archive brings with it.
+    return (stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode)) and status.st_ctime_ns <= _started
 
 
 def _open(original: Any) -> Any:
@@ -95,5 +97,10 @@ def install() -> None:
         replace(owner, name, _guard(count))
     for name in ("rename", "replace"):
         replace(os, name, _guard(2))
+    accessor = getattr(pathlib, "_normal_accessor", None)  # Before Python 3.11 it holds the original functions.
+    if accessor:
+        vars(accessor).update(unlink=os.unlink, rename=os.rename, replace=os.replace)
+        if accessor.open is not os.open:
+            accessor.open = io.open
     for name in ("copyfile", "copy", "copy2"):
         replace(shutil, name, _guard(2, moves=False))

@@ -97,4 +97,5 @@ def install() -> None:
     _libraries.append(torch.library.Library("aten", "IMPL"))
     for operator in _choices:
         _libraries[0].impl(operator, functools.partial(_kernel, operator), "AutogradMeta")
+    torch.backends.mha.set_fastpath_enabled(False)  # It needs nested tensors, which the meta device lacks.
     torch.nn.RNNBase.flatten_parameters = lambda module: None

@@ -77,6 +77,8 @@ def block_of(tensor: Any) -> Block | None:
         return None
     while hasattr(type(tensor), "__tensor_flatten__"):  # A DTensor, or another wrapper of a plain tensor.
         tensor = getattr(tensor, tensor.__tensor_flatten__()[0][0])
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
     return _blocks.get(tensor.untyped_storage()._cdata)
 
 

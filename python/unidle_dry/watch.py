@@ -63,6 +63,7 @@ def _weights() -> list[Any]:
     optimized = [weight for optimizer in list(_optimizers.values()) for weight in _optimized(optimizer)]
     if not found or {id(weight) for weight in found} & {id(weight) for weight in optimized}:
         found += optimized
+    found = [weight for weight in found if not torch.nn.parameter.is_lazy(weight)]
     return list({id(weight): weight for weight in found if ledger.block_of(weight)}.values())
 
 
