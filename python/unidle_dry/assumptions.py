@@ -17,6 +17,7 @@ MESSAGES = {
     "flash_attention": "The flash-attn package{at} was stood in for by PyTorch's fused attention. Padded batches "
     "take less in the real run, which skips the padding.",
     "grad_scaler": "GradScaler{at} was told that no gradient overflowed, so no step was skipped.",
+    "host_optimizer": "An optimizer{at} updates weights on the host. Its time is left out.",
     "host_weights_unset": "Large weights on the host were left without values, and then used there{at}.",
     "idle_optimizer": "An optimizer did not step in the recorded steps, so its state and its work may be missing.",
     "inference": "No backward pass was seen, so each call of the model counts as one step of inference.",

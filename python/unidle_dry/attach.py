@@ -31,6 +31,9 @@ from .steps import timeline
 _OLDEST = (2, 4)
 _TESTED = (2, 13)
 
+# Some releases free a mode as they take it off their stack, unless Python holds it too.
+_recorder = dispatch.Recorder()
+
 
 def _report() -> dict[str, Any]:
     allocator = os.environ.get("PYTORCH_CUDA_ALLOC_CONF") or os.environ.get("PYTORCH_ALLOC_CONF") or ""
@@ -43,19 +46,13 @@ def _report() -> dict[str, Any]:
     }
 
 
-def _record_this_thread() -> None:
-    dispatch.Recorder().__enter__()
-    autocast.include_in_this_thread()
-
-
 def _in_new_threads(start: Any) -> Any:
+    """Dispatch modes and keys belong to one thread, and libraries load weights and batches in others."""
+
     def run(thread: threading.Thread) -> None:
-        _record_this_thread()
-        try:
+        autocast.include_in_this_thread()
+        with dispatch.Recorder():
             start(thread)
-        finally:
-            # Left to the thread's destructors, the mode would be freed without the interpreter's lock.
-            torch._C._pop_torch_dispatch_stack(None)
 
     return run
 
@@ -72,4 +69,5 @@ def attach(steps: int) -> None:
     files.install()
     ending.report_with(_report, used=lambda: bool(ledger.allocations))
     patch(threading.Thread, "_bootstrap_inner", _in_new_threads)
-    _record_this_thread()
+    autocast.include_in_this_thread()
+    _recorder.__enter__()

@@ -153,6 +153,13 @@ def _new(tensor: Any, *arguments: Any, **options: Any) -> Any:
     return _Base.new(tensor, *arguments, **options)
 
 
+def _make_wrapper(*arguments: Any, **options: Any) -> Any:
+    """A subclass such as DTensor copies its device from the tensor that it wraps."""
+    if options.get("device") == CUDA:
+        options["device"] = META
+    return _Base._make_wrapper_subclass(*arguments, **options)
+
+
 def _default_type(original: Any) -> Any:
     def choose(kind: Any) -> None:
         if isinstance(kind, str) and kind.startswith("torch.cuda."):
@@ -293,6 +300,7 @@ def install() -> None:
     disguise = {
         "to": _to,
         "cuda": _cuda,
+        "_make_wrapper_subclass": staticmethod(_make_wrapper),
         "new": _new,
         "type": _type,
         "type_as": lambda tensor, other: tensor.to(other),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from typing import Any
 
 import torch
@@ -106,6 +107,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 return kernels.take_apart(operator, arguments, options)
         # A factory that names no device of its own was called by PyTorch's C++, for a tensor on the fake GPU.
         on_gpu = state.asked_for == "cuda" if state.asked_for else not on_meta or any(map(ledger.block_of, on_meta))
+        if "torch._dynamo" not in sys.modules:  # Shape functions import it, which fails under the guards below.
+            __import__("torch._dynamo")
         before, state.undisguised = state.undisguised, True
         try:
             with torch._C.DisableTorchFunction(), torch._C._ExcludeDispatchKeyGuard(_AUTOCAST):

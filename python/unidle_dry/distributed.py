@@ -34,11 +34,12 @@ def _group_size(operator: Any, arguments: Any) -> int:
     return 1
 
 
-def _finished(tensors: Any) -> Any:
-    """DDP takes the reduced bucket from the work's future, which the fake group leaves empty."""
+def _finished(operator: Any, outputs: Any) -> Any:
+    """DDP takes the reduced bucket from the work's future, which the fake group would leave empty."""
     future = torch.futures.Future()
-    future.set_result(tensors)
-    return torch._C._distributed_c10d._create_work_from_future(future).boxed()
+    future.set_result(tensors_in(outputs))
+    work = torch._C._distributed_c10d._create_work_from_future(future).boxed()
+    return (outputs, work) if len(operator._schema.returns) == 2 else work
 
 
 def _gather_own_values(outputs: list[Any], inputs: list[Any]) -> None:
@@ -56,14 +57,15 @@ def run(operator: Any, name: str, arguments: Any, options: Any) -> Any:
     """A reduction leaves rank 0's own values in place."""
     if name in ("wait_tensor", "_wrap_tensor_autograd"):
         return arguments[0]
-    result = operator(*arguments, **options)
-    for tensor in tensors_in(result):
+    in_place = operator.namespace == "c10d"  # Older releases have no shape functions for these.
+    result = _finished(operator, arguments[0]) if in_place else operator(*arguments, **options)
+    for tensor in [] if in_place else tensors_in(result):
         ledger.track(tensor, "buffers")
     ranks = _group_size(operator, arguments)
     kind = next((kind for sign, kind in _NAMES.items() if sign in name.replace("_", "")), None)
     if kind and kind != "all_reduce":
-        values.forget(tensors_in(arguments[0] if operator.namespace == "c10d" else result))
-    if kind == "all_gather" and operator.namespace == "c10d":
+        values.forget(tensors_in(arguments[0] if in_place else result))
+    if kind == "all_gather" and in_place:
         _gather_own_values(tensors_in(arguments[0]), tensors_in(arguments[1]))
     if kind and ranks > 1:
         size = max(sum(tensor.nbytes for tensor in tensors_in(side)) for side in (*arguments[:2], result))
@@ -72,7 +74,7 @@ def run(operator: Any, name: str, arguments: Any, options: Any) -> Any:
         ending.fail(f"The dry run follows one rank, so it cannot follow a pipeline. {ending.USE_CONFIG}")
     elif ranks > 1 and name != "barrier" and not name.startswith("broadcast"):
         assumptions.note("unmodelled_collective")
-    return (result[0], _finished(result[0])) if name == "allreduce_" else result
+    return result
 
 
 def _patch_everywhere(name: str, wrap: Any) -> None:

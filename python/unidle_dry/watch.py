@@ -13,10 +13,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook, register_op
 from unidle_hook import sites
 from unidle_hook.guard import patch
 
-from . import ending, ledger
+from . import assumptions, ending, ledger
 from .steps import Call, timeline
 
-_STEPS_ON_HOST = 100
+_STEPS_ON_HOST = 20
 
 census: dict[str, int] = {}
 
@@ -194,6 +194,8 @@ def _after_step(optimizer: Any, *_: Any) -> None:
         if _loop.steps_on_host >= _STEPS_ON_HOST:
             ending.fail("The script trains without putting its model on the GPU, so there is nothing to plan.")
         return
+    if any(weight.is_cpu and weight.grad is not None for weight in _optimized(optimizer)):
+        assumptions.note("host_optimizer")
     if not _loop.in_backward:
         _take_census()
     timeline.optimizers = set(_optimizers)

@@ -252,7 +252,8 @@ def test_the_trainer_on_a_pretrained_model_with_no_padding_uses_flash_attention_
             "out", per_device_train_batch_size=3, gradient_accumulation_steps=2, bf16=True, logging_steps=1,
             save_steps=1, save_total_limit=1)
         data = [{"input_ids": ids, "labels": ids, "attention_mask": torch.ones_like(ids)}] * 60
-        Trainer(AutoModelForCausalLM.from_pretrained("model"), settings, train_dataset=data).train()
+        model = AutoModelForCausalLM.from_pretrained("model", attn_implementation="flash_attention_2")
+        Trainer(model, settings, train_dataset=data).train()
     """
     (tmp_path / "out/checkpoint-900").mkdir(parents=True)
     (tmp_path / "out/checkpoint-900/model.safetensors").write_text("real")
@@ -261,6 +262,7 @@ def test_the_trainer_on_a_pretrained_model_with_no_padding_uses_flash_attention_
     assert (run["parameters"], run.alive("weights")) == (parameters, 4 * parameters)
     assert (run["samples_per_step"], run["tokens_per_step"], run["samples_per_epoch"]) == (6, 96, 60)
     assert run.total("flops", name="_scaled_dot_product_flash_attention") == 2 * 6 * 16 * 16 * 32
+    assert "flash_attention" in run.assumed()
     assert [path.name for path in (tmp_path / "out").rglob("*")] == ["checkpoint-900", "model.safetensors"]
 
 
@@ -349,6 +351,38 @@ def test_a_step_waits_for_the_rarer_of_two_optimizers(tmp_path):
     assert (run["parameters"], run.alive("optimizer")) == (72, 2 * 4 * 64)
     assert run.total("count", kind="matmul", phase="forward", type="tf32") == 7
     assert set(run.assumed()) == {"several_optimizers"}
+
+
+def test_masked_attention_shared_gradients_and_a_transposed_convolution(tmp_path):
+    body = """
+        model = nn.ConvTranspose1d(3, 16, 2, stride=2, bias=False).cuda()
+        optimizer = torch.optim.SGD(model.parameters())
+        while True:
+            x = model(torch.ones(2, 3, 50, device="cuda")).transpose(1, 2).contiguous()[:, None]
+            mask = torch.ones(100, 100, device="cuda").tril().bool()
+            F.scaled_dot_product_attention(x, x, x, mask).sum().backward()
+            optimizer.step()
+    """
+    run = DryRun(tmp_path, body, steps=1).completed(steps=1)
+    assert run.total("flops", kind="convolution", phase="forward") == 2 * (2 * 50) * 3 * 16 * 2
+    assert run.total("flops", kind="attention", phase="forward", type="fp32") == 2 * 2 * 2 * 100 * 100 * 16
+    # The layer's result, its copy, attention's result, three gradients that are summed in place, and nothing more.
+    assert sum(one[:2] == [4 * 2 * 100 * 16, "activations"] for one in run["allocations"]) == 6
+    assert "few_steps" in run.assumed()
+
+
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        ("import deepspeed; deepspeed.initialize()", "cannot follow DeepSpeed (at train.py:1). Plan from the model's"),
+        ("import torch; torch.ones(1).to('cuda:1')", "the script used cuda:1 (at train.py:1)"),
+        ("import torch\nadam = torch.optim.Adam([torch.ones(1)])\nwhile True: adam.step()", "without putting its"),
+    ],
+    ids=["deepspeed", "second_gpu", "no_gpu"],
+)
+def test_what_cannot_be_planned_is_refused(tmp_path, body, reason):
+    (tmp_path / "deepspeed.py").write_text("import torch\ndef initialize(): pass\n")
+    assert reason in DryRun(tmp_path, body, prelude="")["error"]
 
 
 def test_a_hand_written_update_and_shapes_that_vary(tmp_path):

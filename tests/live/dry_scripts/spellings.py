@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import threading
 
 import torch
@@ -43,6 +44,7 @@ check(lambda: torch.tensor([1, 2], device=0))
 check(lambda: torch.as_tensor(host.numpy(), device=there.device))
 check(lambda: torch.ones_like(host, device="cuda"))
 check(lambda: there.new_tensor([1.0]))
+check(lambda: there.new([1.0]))
 check(lambda: copy.deepcopy(there))
 check(lambda: nn.Linear(2, 2, bias=False).to(0).weight)
 with torch.device("cuda"):
@@ -97,6 +99,10 @@ assert out[labels > 0].shape == (2,)
 assert torch.isfinite(out).all()
 assert not out.isnan().any()
 print(out, f"{out.sum():.2f}", float(out.sum().detach()), out.detach().cpu().numpy())
+
+assert nn.LazyLinear(2).cuda()(there).is_cuda
+assert nn.DataParallel(model)(host).is_cuda
+assert pickle.loads(pickle.dumps(torch.zeros)) is torch.zeros
 
 loader = torch.utils.data.DataLoader(torch.ones(40, 4), batch_size=5, shuffle=True, num_workers=1, pin_memory=True)
 optimizer = torch.optim.SGD(model.parameters())
