@@ -9,11 +9,11 @@ LAYERS = [
     ["base"],
     ["model"],
     ["placement"],
-    ["formats", "ledger", "scheduling", "profile"],
+    ["formats", "ledger", "scheduling", "profile", "predict"],
     ["replay"],
     ["advice"],
     ["report", "clients"],
-    ["node"],
+    ["node", "controller"],
     ["cli"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 #include "base/text.h"
 
@@ -122,6 +123,37 @@ std::string ForShell(std::string_view text) {
     word += c == '\'' ? std::string("'\\''") : std::string(1, c);
   }
   return word + "'";
+}
+
+std::string ForBash(std::string_view text) {
+  if (ForTerminal(text) == text && RepairUtf8(text) == text) {
+    // Unquoted, a first word such as A=1 would be an assignment.
+    return text.contains('=') && !text.starts_with('-') && ForShell(text) == text ? fmt::format("'{}'", text) : ForShell(text);
+  }
+  std::string word = "$'";
+  for (const char c : text) {
+    const bool plain = c >= ' ' && c <= '~' && c != '\'' && c != '\\';
+    word += plain ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
+  }
+  return word + "'";
+}
+
+std::string ForYaml(std::string_view text) {
+  std::string quoted = "\"";
+  for (std::size_t at = 0; at < text.size();) {
+    const auto lead = static_cast<unsigned char>(text[at++]);
+    const int more = lead < 0x80 ? 0 : std::countl_one(lead) - 1;
+    std::uint32_t code = more == 0 ? lead : lead & (0x3FU >> static_cast<unsigned>(more));
+    for (int i = 0; i < more && at < text.size(); ++i) {
+      code = (code << 6U) | (static_cast<unsigned char>(text[at++]) & 0x3FU);
+    }
+    if (code < ' ' || code > '~') {
+      quoted += code > 0xFFFF ? fmt::format("\\U{:08x}", code) : fmt::format("\\u{:04x}", code);
+    } else {
+      quoted.append(code == '"' || code == '\\' ? "\\" : "") += static_cast<char>(code);
+    }
+  }
+  return quoted + "\"";
 }
 
 std::string ForCsv(std::string_view text) {

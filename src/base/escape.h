@@ -20,6 +20,10 @@ std::string Quoted(std::string_view text);
 std::string ForHtml(std::string_view text);
 // One shell word, on one line.
 std::string ForShell(std::string_view text);
+// One word for Bash, on one line, that keeps every byte.
+std::string ForBash(std::string_view text);
+// A YAML string in double quotes, in ASCII. The text must be UTF-8.
+std::string ForYaml(std::string_view text);
 // One cell, which no spreadsheet takes for a formula.
 std::string ForCsv(std::string_view text);
 std::string ForUrl(std::string_view text);

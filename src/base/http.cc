@@ -94,7 +94,23 @@ HttpClient::HttpClient(HttpOptions options) : options_(std::move(options)), hand
 
 HttpClient::~HttpClient() = default;
 
-Result<HttpReply> HttpClient::Get(const std::string& url) {
+Result<HttpReply> HttpClient::Get(const std::string& url) { return Perform(url, kAttempts); }
+
+Result<HttpReply> HttpClient::Send(const char* method, const std::string& url, const std::string& body) {
+  CURL* curl = handle_->curl.get();
+  const StringList headers(curl_slist_append(nullptr, "Content-Type: application/json"), curl_slist_free_all);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE, static_cast<long>(body.size()));
+  curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body.c_str());
+  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, method);
+  Result<HttpReply> reply = Perform(url, 1);
+  curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, nullptr);
+  curl_easy_setopt(curl, CURLOPT_HTTPHEADER, nullptr);
+  curl_easy_setopt(curl, CURLOPT_HTTPGET, 1L);
+  return reply;
+}
+
+Result<HttpReply> HttpClient::Perform(const std::string& url, int attempts) {
   if (!url.starts_with("http://") && !url.starts_with("https://")) {
     return InputError(DisplayUrl(url) + ": the address must start with http:// or https://");
   }
@@ -115,7 +131,10 @@ Result<HttpReply> HttpClient::Get(const std::string& url) {
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     reply.status = static_cast<int>(status);
-    if (attempt == kAttempts || !WorthRetrying(code, status)) {
+    const char* location = nullptr;
+    curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &location);
+    reply.location = location == nullptr ? "" : location;
+    if (attempt == attempts || !WorthRetrying(code, status)) {
       if (code == CURLE_OK || reply.too_large) {
         return reply;
       }

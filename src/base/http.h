@@ -22,10 +22,11 @@ struct HttpOptions {
 struct HttpReply {
   int status = 0;
   std::string body;
+  std::string location;  // Of a redirect, in full.
   bool too_large = false;  // The body passed the size limit and was abandoned.
 };
 
-// GETs over one kept-alive connection. Redirects are not followed, so credentials reach the named server only.
+// Requests over one kept-alive connection. Redirects are not followed, so credentials reach the named server only.
 class HttpClient {
  public:
   explicit HttpClient(HttpOptions options);
@@ -36,9 +37,12 @@ class HttpClient {
   // Tries again, with growing pauses, after a lost connection, 429, 502, 503 or 504.
   // Any reply that the server gave is a value, whatever its status.
   Result<HttpReply> Get(const std::string& url);
+  // With a JSON body, and only once: the server may have acted on a request whose reply was lost.
+  Result<HttpReply> Send(const char* method, const std::string& url, const std::string& body);
 
  private:
   struct Handle;
+  Result<HttpReply> Perform(const std::string& url, int attempts);
   HttpOptions options_;
   std::unique_ptr<Handle> handle_;
 };

@@ -19,6 +19,10 @@ struct Option {
   bool is_setting = false;  // Can also come from a UNIDLE_* variable or unidle.yaml.
 };
 
+inline bool IsGiven(const Option& option) {
+  return std::visit([]<typename Value>(const Value* value) { return *value != Value{}; }, option.target);
+}
+
 struct Subcommand {
   std::string name;
   std::string summary;
@@ -26,13 +30,16 @@ struct Subcommand {
   std::vector<Option> options;
   std::function<Status()> run;               // Keeps the options' targets alive.
   std::vector<std::string>* rest = nullptr;  // If set, it gets the words after the options, untouched.
+  bool rest_needs_dashes = false;  // Only those after "--", since the command takes files too.
 };
 
 Subcommand AuditCommand();
 Subcommand DemoCommand();
 Subcommand PackCommand();
+Subcommand PlanCommand();
 Subcommand ProfileCommand();
 Subcommand RunJobCommand();
 Subcommand SimulateCommand();
+Subcommand SubmitCommand();
 
 }  // namespace unidle::cli

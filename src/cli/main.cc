@@ -35,7 +35,7 @@ void Describe(const Subcommand& command, CLI::App& app) {
 // CLI11 would read a job's own flags and split words such as "[a,b]". Returns how many words are left to it.
 int TakeRest(const Subcommand& command, int argc, char** argv) {
   int at = 2;
-  while (at < argc && argv[at][0] == '-' && std::string_view(argv[at]) != "--") {
+  while (at < argc && (argv[at][0] == '-' || command.rest_needs_dashes) && std::string_view(argv[at]) != "--") {
     const auto option = std::ranges::find(command.options, argv[at], &Option::name);
     at += option != command.options.end() && !std::holds_alternative<bool*>(option->target) ? 2 : 1;
   }
@@ -59,7 +59,7 @@ int Main(int argc, char** argv) {
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
   const std::vector<Subcommand> commands = {AuditCommand(),  SimulateCommand(), PackCommand(),
-                                            RunJobCommand(), ProfileCommand(),  DemoCommand()};
+                                            RunJobCommand(), ProfileCommand(), PlanCommand(), SubmitCommand(), DemoCommand()};
   for (const Subcommand& command : commands) {
     Describe(command, *app.add_subcommand(command.name, command.summary));
     if (command.rest != nullptr && argc > 1 && command.name == argv[1]) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,6 +13,17 @@
 namespace unidle::cli {
 
 Result<int> WholeNumber(const char* flag, const std::string& text, int least, int most);
+
+// These give nothing for an empty text.
+Result<std::optional<int>> WholeIfGiven(const char* flag, const std::string& text, int least, int most);
+// "7e9", "7B" or "512k", times `unit`.
+Result<std::optional<double>> Large(const char* flag, const std::string& text, double unit = 1);
+Result<std::optional<double>> SecondsIfGiven(const char* flag, const std::string& text);
+// "500GB" is decimal; "64G" and "64GiB" are binary.
+Result<std::optional<double>> BytesIfGiven(const char* flag, const std::string& text);
+
+// The index of a name.
+Result<std::size_t> OneOf(const char* flag, const std::string& text, std::span<const std::string_view> names);
 
 struct PriceFlags {
   std::vector<std::string> prices;

@@ -1,32 +1,11 @@
 #include "cli/work_flags.h"
 
-#include <fmt/core.h>
 
-#include <cmath>
 
 #include "base/escape.h"
-#include "base/text.h"
+#include "cli/values.h"
 
 namespace unidle::cli {
-namespace {
-
-// "7e9", "7B" or "512k", times `unit`.
-Result<std::optional<double>> Large(const char* flag, const std::string& text, double unit = 1) {
-  if (text.empty()) {
-    return std::nullopt;
-  }
-  constexpr std::string_view kPrefixes = "kmgtp";
-  const std::size_t prefix = kPrefixes.find(ToLower(text.back()) == 'b' ? 'g' : ToLower(text.back()));
-  const bool has_prefix = prefix != std::string_view::npos;
-  const auto number = ParseNumber(std::string_view(text).substr(0, text.size() - (has_prefix ? 1 : 0)));
-  if (!(number > 0) || number > 1e24 || (has_prefix && unit != 1)) {
-    return InputError(fmt::format("{} {}: write a number above 0{}", flag, Quoted(text),
-                                  unit == 1 ? ", such as 4096, 512k, 7B or 2.5e15" : ""));
-  }
-  return *number * unit * (has_prefix ? std::pow(1000.0, static_cast<double>(prefix + 1)) : 1);
-}
-
-}  // namespace
 
 std::vector<Option> WorkFlags::Options() {
   constexpr const char* kGroup = "MFU and MBU (amounts are for one step of all GPUs together)";

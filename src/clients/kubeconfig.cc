@@ -135,6 +135,7 @@ Result<KubeConnection> InCluster() {
   KubeConnection connection{fmt::format("https://{}:{}", host.contains(':') ? "[" + host + "]" : host,
                                         Environment("KUBERNETES_SERVICE_PORT"))};
   connection.http.bearer_token = Trim(UNIDLE_TRY(ReadWholeFile(account + "token", limits::kMib)));
+  connection.name_space = Trim(ReadWholeFile(account + "namespace", limits::kMib).value_or(""));
   connection.http.ca_pem = UNIDLE_TRY(ReadWholeFile(account + "ca.crt", limits::kMarkupBytes));
   return connection;
 }
@@ -166,6 +167,7 @@ Result<KubeConnection> LoadKubeConnection(const std::string& path, const std::st
     connection.server.pop_back();
   }
   connection.http.ca_pem = UNIDLE_TRY(cluster.Pem("certificate-authority"));
+  connection.name_space = chosen.value["namespace"].Text();
   connection.http.verify_server = !cluster.value["insecure-skip-tls-verify"].IsTrue();
   connection.http.server_name = cluster.value["tls-server-name"].Text();
   connection.http.proxy_url = cluster.value["proxy-url"].Text();

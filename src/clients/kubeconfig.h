@@ -10,6 +10,7 @@ namespace unidle {
 struct KubeConnection {
   std::string server;
   HttpOptions http;
+  std::string name_space;  // The context's; may be empty.
 };
 
 // Finds the server and credentials as kubectl does: `path`, else $KUBECONFIG, else ~/.kube/config, else the pod's

@@ -1,29 +1,30 @@
 #include "model/gpu.h"
 
 #include <algorithm>
-#include <array>
+#include <vector>
 
 #include "base/text.h"
+#include "model/gpu_models.h"
 
 namespace unidle {
 namespace {
 
 constexpr double kGib = 1024;
 
-// Memory and power are the makers' figures. Prices are round assumptions near on-demand rental rates.
-// A name that holds another comes first.
-constexpr auto kSpecs = std::to_array<GpuSpec>({
-    {"gb200", 186 * kGib, 1200, 7.0}, {"b300", 270 * kGib, 1100, 6.5},  {"b200", 180 * kGib, 1000, 5.5},
-    {"gh200", 96 * kGib, 700, 3.5},   {"h200", 141 * kGib, 600, 3.5},   {"h100", 80 * kGib, 350, 3.0},
-    {"h800", 80 * kGib, 350, 2.5},    {"a100", 40 * kGib, 250, 1.8},    {"a800", 40 * kGib, 240, 1.6},
-    {"l40s", 48 * kGib, 350, 1.4},    {"l40", 48 * kGib, 300, 1.1},     {"l4", 24 * kGib, 72, 0.7},
-    {"a40", 48 * kGib, 300, 0.9},     {"a30", 24 * kGib, 165, 0.8},     {"a16", 16 * kGib, 62, 0.4},
-    {"a10g", 24 * kGib, 150, 0.9},    {"a10", 24 * kGib, 150, 0.9},     {"a6000", 48 * kGib, 300, 0.8},
-    {"v100s", 32 * kGib, 250, 0.8},   {"v100", 16 * kGib, 250, 0.8},    {"p100", 12 * kGib, 250, 0.5},
-    {"t4", 16 * kGib, 70, 0.4},       {"rtx8000", 48 * kGib, 260, 0.6}, {"4090", 24 * kGib, 450, 0.5},
-    {"3090", 24 * kGib, 350, 0.3},    {"2080", 8 * kGib, 215, 0.2},     {"mi300x", 192 * kGib, 750, 3.0},
-    {"mi250x", 128 * kGib, 500, 1.6}, {"mi250", 128 * kGib, 500, 1.6},  {"mi210", 64 * kGib, 300, 1.0},
-});
+std::vector<GpuSpec> Families() {
+  std::vector<GpuSpec> specs;
+  for (const GpuModel& model : BundledGpus()) {
+    // Schedulers and telemetry count an MI250 as one GPU.
+    const double dies = model.family.starts_with("mi250") ? 2 : 1;
+    const GpuSpec spec{model.family, model.memory_gb * kGib * dies, model.power_w * dies, model.usd_per_hour * dies};
+    if (specs.empty() || specs.back().family != spec.family) {
+      specs.push_back(spec);
+    }
+    specs.back().memory_mib = std::min(specs.back().memory_mib, spec.memory_mib);
+    specs.back().power_w = std::min(specs.back().power_w, spec.power_w);
+  }
+  return specs;
+}
 
 bool IsWordCharacter(char c) { return IsLetter(c) || IsDigit(c); }
 
@@ -53,8 +54,9 @@ bool NamesModel(std::string_view wanted, std::string_view model) {
 }
 
 const GpuSpec* FindGpuSpec(std::string_view model) {
-  const auto* spec = std::ranges::find_if(kSpecs, [&](const GpuSpec& s) { return NamesModel(s.family, model); });
-  return spec == kSpecs.end() ? nullptr : spec;
+  static const std::vector<GpuSpec> specs = Families();
+  const auto spec = std::ranges::find_if(specs, [&](const GpuSpec& s) { return NamesModel(s.family, model); });
+  return spec == specs.end() ? nullptr : &*spec;
 }
 
 std::optional<double> RatedPowerW(std::string_view model) {

@@ -53,6 +53,17 @@ Price PriceList::For(std::string_view model) const {
   return {spec == nullptr ? kUnknownModelUsd : spec->usd_per_hour, true};
 }
 
+Price PriceList::For(const GpuModel& gpu, std::string_view called) const {
+  for (const auto& [name, price] : by_model_) {
+    const GpuModel* named = MatchGpu(name, BundledGpus()).model;
+    const bool is_other_family = named != nullptr && named->family != gpu.family;  // An A10G is no "a10".
+    if (!is_other_family && (NamesModel(name, called) || NamesModel(name, gpu.name) || (named != nullptr && named->name == gpu.name))) {
+      return {price, false};
+    }
+  }
+  return {plain_.value_or(gpu.usd_per_hour), !plain_};
+}
+
 std::vector<std::string> PriceList::Unmatched(const std::vector<std::string>& models) const {
   std::vector<std::string> unmatched;
   for (const auto& entry : by_model_) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "model/gpu_models.h"
 
 namespace unidle {
 
@@ -22,6 +23,8 @@ class PriceList {
 
   // The user's price with the longest matching model name, else their plain price, else the bundled one.
   [[nodiscard]] Price For(std::string_view model) const;
+  // The same for one model of the GPU table, whose own bundled price counts.
+  [[nodiscard]] Price For(const GpuModel& gpu, std::string_view called) const;
   [[nodiscard]] const std::string& currency() const { return currency_; }
   // The priced model names that match none of `models`, which are probably misspelt.
   [[nodiscard]] std::vector<std::string> Unmatched(const std::vector<std::string>& models) const;

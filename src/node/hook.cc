@@ -38,17 +38,22 @@ Result<TemporaryFolder> MakeFolder(const fs::path& place) {
 
 }  // namespace
 
+Status UnpackHook(const fs::path& folder) {
+  for (const EmbeddedFile& file : HookFiles()) {
+    UNIDLE_TRY(Put(folder / file.path, file.content));
+  }
+  const std::string path = Environment("PYTHONPATH");
+  setenv("PYTHONPATH", (folder.string() + (path.empty() ? "" : ":") + path).c_str(), 1);
+  return {};
+}
+
 Result<Hook> Hook::Install(const fs::path& place, const TraceRequest& trace) {
   TemporaryFolder folder = UNIDLE_TRY(MakeFolder(place));
-  for (const EmbeddedFile& file : HookFiles()) {
-    UNIDLE_TRY(Put(folder.path() / file.path, file.content));
-  }
+  UNIDLE_TRY(UnpackHook(folder.path()));
   UNIDLE_TRY(
       Put(folder.path() / "options", fmt::format("{}\n{}\n{}", trace.after, trace.steps, trace.folder.string())));
   std::error_code ignored;
   fs::create_directory(folder.path() / "records", ignored);
-  const std::string path = Environment("PYTHONPATH");
-  setenv("PYTHONPATH", (folder.path().string() + (path.empty() ? "" : ":") + path).c_str(), 1);
   return Hook(folder.Release());
 }
 

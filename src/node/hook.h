@@ -37,6 +37,9 @@ class Hook {
   std::map<std::string, TorchProcess> records_;
 };
 
+// Writes the files of python/ to a folder, and puts it first on our PYTHONPATH.
+Status UnpackHook(const std::filesystem::path& folder);
+
 struct EmbeddedFile {
   std::string_view path;
   std::string_view content;

@@ -37,7 +37,7 @@ TEST(Gpu, FindsTheFamilyInAnySpelling) {
   for (const auto& [model, want] : cases) {
     EXPECT_EQ(FindGpuSpec(model)->family, want);
   }
-  EXPECT_EQ(FindGpuSpec("RTX A4000"), nullptr);
+  EXPECT_EQ(FindGpuSpec("RTX A400"), nullptr);
   EXPECT_EQ(RatedPowerW("NVIDIA H100 80GB HBM3"), 700);
 }
 

@@ -28,6 +28,8 @@ class StrictTable {
   // A whole number from 0 to `most`; `otherwise` stands for an empty cell or a missing column.
   [[nodiscard]] Result<std::int64_t> Whole(Column column, std::int64_t most,
                                            std::optional<std::int64_t> otherwise) const;
+  // A number from 0 up, such as 2.5, 2,5 or $2.50. Nothing for an empty cell or a missing column.
+  [[nodiscard]] Result<std::optional<double>> Amount(Column column) const;
   [[nodiscard]] std::unexpected<Error> Fault(std::string_view cause) const {
     return InputError(input_.At(line_, cause));
   }

@@ -1,0 +1,121 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <functional>
+
+#include "predict/plan.h"
+
+namespace unidle::predict {
+namespace {
+
+constexpr int kMostGpus = 4096;
+constexpr std::size_t kMostRemedies = 5;
+
+class Adviser {
+ public:
+  explicit Adviser(const Request& request) : request_(request) {}
+
+  std::vector<Remedy> Run() && {
+    if (request_.deadline_s || request_.budget) {
+      Limits();
+    }
+    if (!remedies_.empty()) {
+      return std::move(remedies_);
+    }
+    if (const auto* training = std::get_if<Training>(&request_.workload)) {
+      OfTraining(*training);
+    } else if (const auto* serving = std::get_if<Serving>(&request_.workload)) {
+      OfServing(*serving);
+    } else {
+      Try("--allocator expandable_segments:True",
+          [](Request& r) { std::get<DryRun>(r.workload).allocator.expandable_segments = true; });
+    }
+    return std::move(remedies_);
+  }
+
+ private:
+  [[nodiscard]] std::optional<Option> Best(const std::function<void(Request&)>& change) const {
+    Request changed = request_;
+    change(changed);
+    const Plan plan = Search(changed);
+    return !plan.options.empty() && plan.options[0].estimate.memory.fits ? std::optional(plan.options[0]) : std::nullopt;
+  }
+
+  bool Try(std::string flags, const std::function<void(Request&)>& change) {
+    const std::optional<Option> best = remedies_.size() < kMostRemedies ? Best(change) : std::nullopt;
+    if (best) {
+      remedies_.push_back({std::move(flags), *best});
+    }
+    return best.has_value();
+  }
+
+  void Limits() {
+    if (const auto best = Best([](Request& r) { r.deadline_s.reset(), r.goal = Goal::kTime; }); best && request_.deadline_s) {
+      remedies_.push_back({fmt::format("--deadline {}h", std::ceil(best->seconds.high / 360) / 10), *best});
+    }
+    if (const auto best = Best([](Request& r) { r.budget.reset(), r.goal = Goal::kCost; }); best && request_.budget) {
+      remedies_.push_back({fmt::format("--budget {:.0f}", std::ceil(best->cost.high)), *best});
+    }
+    if (remedies_.empty()) {
+      Try("no --deadline and no --budget", [](Request& r) { r.budget.reset(), r.deadline_s.reset(); });
+    }
+  }
+
+  void MoreGpus() {
+    const char* flag = request_.gpus ? "--gpus" : "--max-gpus";
+    for (int gpus = 2 * request_.gpus.value_or(request_.most_gpus); gpus <= kMostGpus; gpus *= 2) {
+      const auto change = [&](Request& r) { (r.gpus ? *r.gpus : r.most_gpus) = gpus; };
+      if (Try(fmt::format("{} {}", flag, gpus), change)) {
+        return;
+      }
+    }
+  }
+
+  void OfTraining(const Training& training) {
+    const auto edit = [&](bool applies, std::string flags, const std::function<void(Training&)>& change) {
+      return applies && Try(std::move(flags), [&](Request& r) { change(std::get<Training>(r.workload)); });
+    };
+    const Given& given = training.given;
+    const Recipe& recipe = training.recipe;
+    const bool any_given = given.tp || given.pp || given.zero || given.micro_batch || given.recompute;
+    edit(any_given, "a searched layout: no --tp, --pp, --zero, --micro-batch or --recompute", [](Training& t) { t.given = {}; });
+    edit(recipe.IsEager(), "--attention flash2", [](Training& t) { t.recipe.attention = Attention::kFlash2; });
+    edit(!recipe.IsMixed(), "--precision bf16", [](Training& t) { t.recipe.precision = NumberType::kBf16; });
+    edit(training.precision_given && recipe.IsMixed() && recipe.precision != NumberType::kFp16, "--precision fp16", [](Training& t) { t.recipe.precision = NumberType::kFp16; });
+    edit(!recipe.loss, "--loss chunked", [](Training& t) { t.recipe.loss = Loss::kChunked; });
+    edit(recipe.optimizer == Optimizer::kAdamW, "--optimizer adamw-8bit", [](Training& t) { t.recipe.optimizer = Optimizer::kAdamW8Bit; });
+    MoreGpus();
+    if (!edit(recipe.method == Method::kFull, "--method lora", [](Training& t) { t.recipe.method = Method::kLora; })) {
+      edit(recipe.method != Method::kQlora, "--method qlora", [](Training& t) { t.recipe.method = Method::kQlora; });
+    }
+    for (int length = static_cast<int>(recipe.sequence) / 2; length >= 512 && training.network.fixed_sequence == 0; length /= 2) {
+      if (edit(true, fmt::format("--seq-len {}", length), [&](Training& t) { t.recipe.sequence = length; })) {
+        break;
+      }
+    }
+  }
+
+  void OfServing(const Serving& serving) {
+    const auto edit = [&](bool applies, std::string flags, const std::function<void(Serving&)>& change) {
+      return applies && Try(std::move(flags), [&](Request& r) { change(std::get<Serving>(r.workload)); });
+    };
+    const double bytes = BytesOf(serving.service.weights);
+    edit(serving.batch > 1, "no --batch", [](Serving& s) { s.batch.reset(); });
+    edit(BytesOf(serving.service.cache) > 1, "--kv-precision fp8", [](Serving& s) { s.service.cache = NumberType::kFp8; });
+    if (!edit(bytes > 1, "--precision fp8", [](Serving& s) { s.service.weights = NumberType::kFp8; })) {
+      edit(bytes >= 1, "--precision int4", [](Serving& s) { s.service.weights = NumberType::kFp4, s.service.unpacks = true; });
+    }
+    MoreGpus();
+    edit(serving.first_token_s || serving.per_token_s, "no --ttft and no --tpot", [](Serving& s) { s.first_token_s.reset(), s.per_token_s.reset(); });
+  }
+
+  const Request& request_;
+  std::vector<Remedy> remedies_;
+};
+
+}  // namespace
+
+std::vector<Remedy> FindRemedies(const Request& request) { return Adviser(request).Run(); }
+
+}  // namespace unidle::predict

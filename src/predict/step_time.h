@@ -1,0 +1,30 @@
+#pragma once
+
+#include "predict/job.h"
+
+namespace unidle::predict {
+
+// One optimizer step, in seconds. The parts follow each other.
+struct StepTime {
+  double forward = 0;
+  double backward = 0;
+  double optimizer = 0;
+  double communication = 0;  // What compute does not hide.
+  double bubble = 0;         // The busiest stage of a pipeline waits for the others.
+  double host = 0;           // The GPU waits for kernels to be launched, or for data.
+
+  [[nodiscard]] double Total() const { return forward + backward + optimizer + communication + bubble + host; }
+};
+
+StepTime TimeStep(const Job& job, const Machine& machine, const Constants& constants);
+
+// What a step needs at least: nothing for recomputation, and no weight gradients for frozen weights.
+double ModelFlops(const Job& job);
+
+// How much longer than the average GPU the slowest of them takes.
+double SlowestOf(int gpus, const Constants& constants);
+
+// The time that `seconds` of communication add to the `cover` seconds of compute that they run beside.
+double Exposed(double seconds, double cover, const Constants& constants);
+
+}  // namespace unidle::predict

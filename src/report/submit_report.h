@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "model/notes.h"
+
+namespace unidle {
+
+struct Submitted {
+  std::string target;
+  std::string name;
+  std::string text;  // The script, the manifests or the task.
+  std::string id;    // Empty if it was only printed.
+  std::optional<int> minutes;
+};
+
+std::string SubmissionJson(const Submitted& submitted, const Notes& notes);
+
+}  // namespace unidle
