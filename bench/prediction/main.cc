@@ -1,7 +1,7 @@
 // Scores the predictions of `unidle plan` on public measured runs.
-//   bench_plan FOLDER          the shipped constants, and constants fitted without each source
-//   bench_plan FOLDER --fit    constants fitted to all sources
-//   bench_plan FOLDER --rows   each run's predicted over measured figure
+//   bench_plan [FOLDER]          the shipped constants, and constants fitted without each source
+//   bench_plan [FOLDER] --fit    constants fitted to all sources
+//   bench_plan [FOLDER] --rows   each run's predicted over measured figure
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -129,6 +129,17 @@ std::vector<double> Ratios(const TimeTable& table, const Constants& constants) {
   return ratios;
 }
 
+// Measured over predicted, by source. Each source gives 99 of its quantiles, so that they weigh the same.
+void PrintRange(const std::string& name, const std::map<std::string, std::vector<double>>& sources) {
+  std::vector<double> pooled;
+  for (const auto& [source, ratios] : sources) {
+    for (int percent = 1; percent < 100 && ratios.size() >= 5; ++percent) {
+      pooled.push_back(Quantile(ratios, percent / 100.0));
+    }
+  }
+  fmt::print("Range for {}: {}\n", name, Spread(pooled));
+}
+
 void PrintChoices(const Tables& tables, std::map<std::string, Constants>& fitted) {
   std::map<std::string, std::vector<std::pair<double, double>>> groups;
   for (const TimeTable& table : tables.times) {
@@ -159,23 +170,38 @@ void PrintTimes(const Tables& tables) {
     constants = source.empty() ? constants : Calibrate(tables, source);
   });
   fmt::print("| Time | Runs | Left out: median | mean | Measured over predicted, 80% | Shipped: median | mean |\n");
+  std::map<std::string, std::map<std::string, std::vector<double>>> ranges;
   for (const TimeTable& table : tables.times) {
     const std::vector<double> ratios = Ratios(table, fitted[table.source]);
+    for (std::size_t i = 0; i < ratios.size() && table.calibrates; ++i) {
+      ranges[table.runs[i].range][table.source].push_back(ratios[i]);
+    }
     fmt::print("| {} | {} | {} | {} | {} |\n", table.title, ratios.size(), Errors(ratios), Spread(ratios),
                Errors(Ratios(table, {})));
   }
   PrintChoices(tables, fitted);
+  for (const auto& [name, sources] : ranges) {
+    PrintRange(name, sources);
+  }
 }
 
 void PrintMemories(const Tables& tables) {
   fmt::print("\n| Memory | Runs | Median | Mean | Measured over predicted, 80% | Ran, and said not to fit |\n");
   std::string failures;
+  std::map<std::string, std::vector<double>> sources;
+  std::vector<double> near_limit;
   for (const MemoryTable& table : tables.memories) {
     std::vector<double> ratios;
     for (const SizedRun& run : table.runs) {
       if (run.measured && run.ran) {
         ratios.push_back(run.predicted / *run.measured);
       }
+      if (run.measured && run.ran && run.fullness > 0.75 && table.sets_range) {
+        near_limit.push_back(*run.measured / run.predicted);
+      }
+    }
+    if (table.sets_range) {
+      sources[table.title] = ratios;
     }
     const auto count = [&](auto holds) { return std::ranges::count_if(table.runs, holds); };
     const auto ran = count([](const SizedRun& run) { return run.ran; });
@@ -192,6 +218,8 @@ void PrintMemories(const Tables& tables) {
     }
   }
   fmt::print("\n{}", failures);
+  PrintRange("memory", sources);
+  fmt::print("Of {} runs predicted to fill over 75% of the card, nine in ten were below {:.2f} of that.\n", near_limit.size(), Quantile(near_limit, 0.9));
 }
 
 void PrintRows(const Tables& tables) {
@@ -213,8 +241,8 @@ void PrintRows(const Tables& tables) {
 
 int main(int argc, char** argv) try {
   namespace bench = unidle::bench;
-  const std::string mode = argc > 2 ? argv[2] : "";
-  const bench::Tables tables = bench::ReadTables(argc > 1 ? argv[1] : "../shared/data/runs");
+  const std::string mode = argv[argc - 1];
+  const bench::Tables tables = bench::ReadTables(argc > 1 && argv[1][0] != '-' ? argv[1] : "../shared/data/runs");
   if (mode == "--fit") {
     const bench::Constants constants = bench::Calibrate(tables, "");
     for (const bench::Knob& knob : bench::kKnobs) {

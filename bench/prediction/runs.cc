@@ -113,7 +113,7 @@ struct Setup {
     return TimeStep({network, recipe, layout}, machine, constants);
   }
   [[nodiscard]] TimedRun Timed(const Row& row, double step_s) const {
-    return {[*this](const Constants& constants) { return Step(constants).Total(); }, step_s, "", row.line};
+    return {[*this](const Constants& constants) { return Step(constants).Total(); }, step_s, "", row.line, Step({}).IsOverheadBound() ? "step, bound by overheads" : "step"};
   }
   [[nodiscard]] TimedRun TimedByRate(const Row& row, double tokens_per_s) const {
     return Timed(row, layout.GlobalBatch() * recipe.sequence / tokens_per_s);
@@ -124,14 +124,14 @@ struct Setup {
     const predict::Footprint memory =
         Fit(TraceTraining(job, RoughTrainingPeak(job).stage), recipe.allocator, *machine.gpu, ContextBytes(layout));
     return {memory.peaks.*kind, gibibytes > 0 ? std::optional(gibibytes * kGibibyte) : std::nullopt, memory.fits,
-            HasMargin(memory, predict::kMemoryError), true, row.line};
+            predict::HasMargin(memory), true, row.line, memory.Device() / memory.capacity};
   }
 };
 
 void Nanotron(const std::string& folder, Tables& tables) {
   TimeTable one{"nanotron", "nanotron, one node"};
   TimeTable more{"nanotron", "nanotron, several nodes"};
-  MemoryTable allocated{"nanotron, read as allocated"};
+  MemoryTable allocated{"nanotron, read as allocated", false};
   MemoryTable reserved{"nanotron, read as reserved"};
   for (const Row& row : ReadRows(folder + "/nanotron-ultrascale.csv")) {
     if (row.Whole("pp") > row.Whole("layers")) {
@@ -157,9 +157,9 @@ void Foundry(const std::string& folder, Tables& tables) {
   TimeTable times{"llm-foundry", "LLM Foundry, FSDP"};
   MemoryTable memory{"LLM Foundry"};
   for (const Row& row : ReadRows(folder + "/llm-foundry-mpt.csv")) {
-    Setup setup(row, ShapeOf(row, "gpt2", R"(, "attn_pdrop": 0, "resid_pdrop": 0)"), "pytorch");
+    // As a stock GPT-2 with the usual kernel: the table states neither dropout nor kernel.
+    Setup setup(row, ShapeOf(row, "gpt2"), "pytorch");
     setup.recipe.precision = row["precision"].contains("fp8") ? NumberType::kFp8 : NumberType::kBf16;
-    setup.recipe.attention = predict::Attention::kFlash1;  // Its settings of 2023 name the Triton kernel.
     setup.layout = {.zero = row["sharding"] == "FULL_SHARD" ? 3 : 2,
                     .recompute = row["act_ckpt"] == "True" ? Recompute::kFull : Recompute::kNone};
     setup.Batch(row.Whole("micro_batch"), row.Whole("global_batch"));
@@ -217,7 +217,7 @@ void Titan(const std::string& folder, Tables& tables) {
 void Tune(const std::string& folder, Tables& tables) {
   std::array times{TimeTable{"torchtune", "torchtune, options stated"},
                    TimeTable{"torchtune", "torchtune, options guessed", {}, false}};
-  std::array memories{MemoryTable{"torchtune, options stated"}, MemoryTable{"torchtune, options guessed"}};
+  std::array memories{MemoryTable{"torchtune, options stated"}, MemoryTable{"torchtune, options guessed", false}};
   for (const Row& row : ReadRows(folder + "/torchtune-finetune.csv")) {
     if (row["packed"] == "0" || row["cpu_offload"] == "1") {
       continue;
@@ -265,7 +265,7 @@ void NeuSight(const std::string& folder, Tables& tables) {
     };
     const double measured = row.Number("step_ms") / 1e3;
     const double theirs = row.Number("neusight_predicted_ms") / 1e3;
-    times[trains ? 0 : 1].runs.push_back({predict, measured, "", row.line});
+    times[trains ? 0 : 1].runs.push_back({predict, measured, "", row.line, "step"});
     rivals[trains ? 0 : 1].runs.push_back({[theirs](const Constants&) { return theirs; }, measured});
   }
   tables.times.insert(tables.times.end(), {times[0], rivals[0], times[1], rivals[1]});
@@ -304,7 +304,7 @@ void Serving(const std::string& folder, Tables& tables) {
         const predict::ServingTime time = TimeServer(network, service, layout, machine, constants);
         return first ? time.first_token_s : time.per_token_s;
       };
-      pair[first ? 1 : 0].runs.push_back({predict, row.Number(first ? "ttft_ms" : "tpot_ms") / 1e3, "", row.line});
+      pair[first ? 1 : 0].runs.push_back({predict, row.Number(first ? "ttft_ms" : "tpot_ms") / 1e3, "", row.line, first ? "first token" : "per token"});
     }
   }
   for (const auto& [family, pair] : by_family) {

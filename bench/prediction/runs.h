@@ -15,6 +15,7 @@ struct TimedRun {
   double measured = 0;
   std::string group;  // Runs of one model, cluster and batch, among which a layout is chosen.
   std::string label;
+  std::string range;  // Which of the product's ranges it falls under.
 };
 
 struct TimeTable {
@@ -31,10 +32,12 @@ struct SizedRun {
   bool fits_with_margin = false;
   bool ran = true;
   std::string label;
+  double fullness = 0;  // The predicted share of the card.
 };
 
 struct MemoryTable {
   std::string title;
+  bool sets_range = true;
   std::vector<SizedRun> runs;
 };
 

@@ -1,4 +1,4 @@
-"""Plants each fault in a real PyTorch job, and checks unidle's diagnosis and readings. It takes under eight minutes."""
+"""Runs real PyTorch jobs, some with planted faults, and checks unidle's diagnoses, readings and predictions in under ten minutes."""
 
 from __future__ import annotations
 
@@ -19,7 +19,9 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[2]
-BUDGET_S = 450
+PLANTED = Path(__file__).with_name("planted.py")
+PREDICTED = Path(__file__).with_name("predicted.py")
+BUDGET_S = 550
 LONGEST_JOB_S = 75
 # Each fault, and the finding that it must raise.
 FAULTS = {
@@ -40,7 +42,8 @@ FAULTS = {
     "unused_gpus": "unused_gpus",
 }
 UNTRACED = ("data_loader", "checkpoint", "memory", "unused_gpus")
-REHEARSED = ("clean", "tracing", "nvml", "data_loader", "checkpoint", "straggler")
+REHEARSED = ("clean", "tracing", "nvml", "data_loader", "checkpoint", "straggler", "plan_convnet")
+DECODER_FLAGS = "--seq-len 1024 --global-batch 4 --micro-batch 4 --tp 1 --pp 1 --zero 0 --recompute none --precision fp16"
 # Our key, nvidia-smi's, the factor from its unit to ours, and the difference allowed: absolute and relative.
 READINGS = [
     ("kernel_time_percent", "utilization.gpu", 1, 7, 0),
@@ -86,7 +89,7 @@ class Checker:
         self.gpus = visible.split(",") if visible else [uuid for (uuid,) in smi("uuid")]
 
     def run(
-        self, name: str, fault: str, seconds: float, *flags: str, meanwhile: Callable[[float], None] | None = None
+        self, name: str, fault: str, seconds: float, *flags: str, meanwhile: Callable[[float], None] | None = None, script: Path = PLANTED
     ) -> dict[str, Any]:
         ranks = 2 if fault in ("straggler", "communication") else 1
         launcher = []
@@ -104,7 +107,7 @@ class Checker:
         loopback = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
         environment = {**os.environ, **loopback, "CUDA_VISIBLE_DEVICES": ",".join(gpus)}
         report, log = self.folder / f"{name}.json", self.folder / f"{name}.log"
-        job = [sys.executable, *launcher, str(Path(__file__).with_name("planted.py")), fault, self.device, str(seconds)]
+        job = [sys.executable, *launcher, str(script), fault, self.device, str(seconds)]
         command = [str(self.unidle), "run", "--report", str(report), *flags, "--", *job]
         with log.open("w") as output, tempfile.TemporaryDirectory() as scratch:
             began = time.monotonic()
@@ -177,10 +180,36 @@ class Checker:
         gpm = f"SMs {gpu['sm_active_percent']}%, tensor {gpu['tensor_active_percent']}%"
         return require(agree, "; ".join([str(gpu["name"]), *lines, gpm]))
 
+    def plan(self, *arguments: str) -> dict[str, Any]:
+        command = [str(self.unidle), "plan", "--json", "--gpu", smi("name")[0][0], "--gpus", "1", *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=LONGEST_JOB_S, check=False)
+        require(result.returncode == 0, result.stderr[-600:])
+        option: dict[str, Any] = json.loads(result.stdout)["options"][0]
+        return option
+
+    def predict(self, model: str) -> str:
+        """Tensors must be within a tenth, and a step within its range. A rehearsal measures neither."""
+        options = {"dry run": self.plan("--", sys.executable, str(PREDICTED), model, "cuda", "0")}
+        if model == "decoder":
+            config = self.folder / "config.json"
+            config.write_bytes(subprocess.check_output([sys.executable, PREDICTED, "config"], timeout=LONGEST_JOB_S))
+            options["config"] = self.plan(str(config), *DECODER_FLAGS.split())
+        report = self.run(f"plan-{model}", model, 4, script=PREDICTED)
+        process, step_s = report["processes"][0], report["metrics"]["step_ms"] / 1e3
+        if self.device == "cpu":
+            return f"planned {len(options)} ways, and ran"
+        lines, holds = [], True
+        for way, option in options.items():
+            memory, span = option["memory_bytes"], option["step_range_s"]
+            allocated, reserved = (memory[kind] / process[f"peak_{kind}_bytes"] for kind in ("allocated", "reserved"))
+            holds = holds and abs(allocated - 1) <= 0.1 and span["low"] <= step_s <= span["high"]
+            lines.append(f"{way}: allocated {allocated:.2f}, reserved {reserved:.2f}, step {option['step_s'] / step_s:.2f}")
+        return require(holds, "predicted over measured; " + "; ".join(lines))
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
-    parser.add_argument("checks", nargs="*", help="clean, tracing, nvml or a fault: " + ", ".join(FAULTS))
+    parser.add_argument("checks", nargs="*", help="clean, tracing, nvml, plan_decoder, plan_convnet or a fault: " + ", ".join(FAULTS))
     parser.add_argument("--unidle", type=Path, default=ROOT / "build/bundle/unidle", help="from scripts/bundle")
     parser.add_argument("--keep", type=Path, help="a folder for the reports, logs and traces")
     parser.add_argument("--rehearse", action="store_true", help="on the CPU, to check this script itself")
@@ -199,6 +228,8 @@ def main() -> int:
             "clean": checker.clean,
             "nvml": checker.nvml,
             "tracing": checker.tracing,
+            "plan_decoder": functools.partial(checker.predict, "decoder"),
+            "plan_convnet": functools.partial(checker.predict, "convnet"),
         }
         checks.update({fault: functools.partial(checker.plant, fault) for fault in FAULTS})
         if unknown := set(options.checks) - set(checks):

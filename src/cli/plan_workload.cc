@@ -109,7 +109,7 @@ void AssumeForTraining(const WorkloadFlags& flags, const predict::Training& trai
     assumed.push_back({"global_batch", fmt::format("A global batch of {} samples, or the next that a layout allows (--global-batch).", training.usual_batch)});
   }
   if (flags.framework.empty() && !recipe.framework.hub_code) {
-    assumed.push_back({"framework", "Lean PyTorch code with a 16-bit loss. Hugging Face's Trainer needs more memory: for that, add --framework transformers."});
+    assumed.push_back({"framework", "Lean PyTorch code. Hugging Face's Trainer needs more memory: for that, add --framework transformers."});
   }
   if (network.HasExperts()) {
     assumed.push_back({"even_routing", "Tokens choose their experts evenly. No training run of such a model was available to check against."});
@@ -273,7 +273,7 @@ std::vector<Option> WorkloadFlags::Options() {
       {"--seq-len", &sequence, "N", "Tokens in a sample (up to 4096)", kTraining},
       {"--global-batch", &global_batch, "N", "Samples in a step (256; 32 for adapters)", kTraining},
       {"--optimizer", &optimizer, "NAME", "adamw (the default), adamw-8bit, sgd or adafactor", kTraining},
-      {"--attention", &attention, "NAME", "eager, flash1, flash2 (the default) or flash3", kTraining},
+      {"--attention", &attention, "NAME", "eager, flash (the default) or flash3", kTraining},
       {"--loss", &loss, "NAME", "plain, fp32, in-place, fused or chunked (the framework's)", kTraining},
       {"--lora-rank", &lora_rank, "N", "Of the adapters, on every matrix (16)", kTraining},
       {"--compile", &compile, "", "With torch.compile", kTraining},

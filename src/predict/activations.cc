@@ -119,7 +119,7 @@ Activations HeadActivations(const Job& job) {
   const double narrow = logits * element;
   const double copy = element < 4 ? 4 * logits : 0;
   Activations head;
-  switch (job.recipe.LossKind()) {
+  switch (job.LossKind()) {
     case Loss::kPlain:
       head = {.kept = {narrow}, .passing = {narrow}, .gradients = {narrow, narrow}};
       break;

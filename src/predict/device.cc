@@ -6,6 +6,8 @@
 namespace unidle::predict {
 namespace {
 
+// The FlashAttention-2 and -3 papers both reach about this share of a product's rate on the GPU that each was made for.
+constexpr double kTunedAttention = 0.75;
 constexpr double kTile = 128;
 constexpr double kSmallestTile = 32;
 constexpr double kSplitLength = 2048;  // A longer inner dimension is shared among SMs that would have no tile.
@@ -50,7 +52,8 @@ double Device::Matmul(const Product& product, NumberType type, double bytes) con
 
 double Device::Attention(double flops, double bytes, double keys, double head_size, NumberType type, bool tuned) const {
   
-  double share = !tuned && IsOutpaced(gpu_) ? constants_.attention_hopper : constants_.attention;
+  const double usual = IsOutpaced(gpu_) ? constants_.attention_hopper : constants_.attention;
+  double share = tuned ? kTunedAttention : usual;
   // Older GPUs and 32-bit inputs get the memory-efficient kernel, which is about half as fast.
   share *= gpu_.HasFlashAttention() && BytesOf(type) <= 2 ? 1 : 0.5;
   // Each row pays for about one more tile of keys than it uses, and a score costs the same in a narrow head.

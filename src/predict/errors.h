@@ -11,17 +11,20 @@ struct Spread {
   double high = 1;
 };
 
-constexpr Spread kMemoryError{0.9, 1.1};
-constexpr Spread kRecordedMemoryError{0.9, 1.1};
-constexpr Spread kStepError{0.9, 1.2};
-constexpr Spread kNetworkBoundStepError{0.9, 2};
+constexpr Spread kMemoryError{0.91, 1.16};
+constexpr Spread kStepError{0.86, 1.17};
+// Nearly all such runs come from one cluster, whose network often stalled. The high end is about their median.
+constexpr Spread kOverheadBoundStepError{0.86, 3};
 constexpr Spread kRecordedStepError{0.7, 1.5};
-constexpr Spread kPerTokenError{0.8, 1.3};
-constexpr Spread kFirstTokenError{0.6, 2};
+constexpr Spread kPerTokenError{0.74, 1.2};
+constexpr Spread kFirstTokenError{0.47, 6.5};
 
-// Whether it would still fit with as many more live bytes as the error allows.
-inline bool HasMargin(const Footprint& memory, Spread error) {
-  return memory.fits && memory.peaks.allocated * error.high + memory.context <= memory.capacity;
+// Near a card's limit, where the allocator gives back what it can, nine in ten measured peaks were below this.
+constexpr double kMargin = 1.1;
+
+// Whether it would still fit with that many more live bytes.
+inline bool HasMargin(const Footprint& memory) {
+  return memory.fits && memory.peaks.allocated * kMargin + memory.context <= memory.capacity;
 }
 
 }  // namespace unidle::predict

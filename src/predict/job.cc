@@ -145,6 +145,12 @@ bool Job::Autocasts() const {
   return recipe.IsMixed() && recipe.method == Method::kFull && WeightBytes() == 4 && !ShardsWeights();
 }
 
+Loss Job::LossKind() const {
+  // Autocast takes cross-entropy to FP32.
+  const Loss usual = Autocasts() && recipe.framework.loss == Loss::kPlain ? Loss::kFp32 : recipe.framework.loss;
+  return recipe.loss.value_or(recipe.compiled ? Loss::kFused : usual);
+}
+
 bool Job::ComposesActivation() const {
   return network.composed_activation && recipe.framework.hub_code && !recipe.compiled;
 }

@@ -72,6 +72,7 @@ struct Job {
   [[nodiscard]] bool Autocasts() const;
   [[nodiscard]] bool ComposesNorm() const { return network.rms_norm && !recipe.framework.fused_norm && !recipe.compiled; }
   [[nodiscard]] bool ComposesActivation() const;
+  [[nodiscard]] Loss LossKind() const;
   [[nodiscard]] bool FusesActivation() const { return recipe.framework.fused_activation || recipe.compiled; }
 };
 

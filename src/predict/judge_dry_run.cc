@@ -97,17 +97,17 @@ Verdict Judge(const DryRun& dry_run, const Machine& machine, const std::optional
   double flops = 0;
   Estimate estimate{.layout = {.dp = machine.gpus, .zero = is_sharded ? 3 : 0},
                     .precision = MainType(recording, flops),
-                    .memory_error = kRecordedMemoryError,
+                    .memory_error = kMemoryError,
                     .step = TimeRecorded(recording, machine, adds_replicas),
-                    .time_error = kRecordedStepError,
                     .work_per_step = static_cast<double>(machine.gpus)};
+  estimate.time_error = estimate.step.communication > 0.2 * estimate.step.Total() ? Spread{kRecordedStepError.low, kOverheadBoundStepError.high} : kRecordedStepError;
   estimate.model_flops = flops * machine.gpus;
   if (calibration) {
     ApplyCalibration(*calibration, trace);
     ApplyCalibration(*calibration, machine.gpus, estimate);
   }
   estimate.memory = Fit(trace, dry_run.allocator, *machine.gpu, ContextBytes(estimate.layout));
-  estimate.has_margin = HasMargin(estimate.memory, kRecordedMemoryError);
+  estimate.has_margin = HasMargin(estimate.memory);
   return {{estimate}};
 }
 

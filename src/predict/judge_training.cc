@@ -24,10 +24,6 @@ double Handicap(const Layout& layout) {
   return 1 + 0.02 * kinds;
 }
 
-bool IsNetworkBound(const Layout& layout, const Machine& machine) {
-  return machine.gpus > machine.gpus_per_node && layout.tp * layout.cp > machine.gpus_per_node;
-}
-
 Estimate Replayed(const Job& job, const Candidate& candidate, const Machine& machine,
                   const std::optional<Calibration>& calibration) {
   MemoryTrace trace = TraceTraining(job, candidate.peak.stage);
@@ -35,7 +31,7 @@ Estimate Replayed(const Job& job, const Candidate& candidate, const Machine& mac
                     .precision = job.recipe.precision,
                     .memory_error = kMemoryError,
                     .step = candidate.step,
-                    .time_error = IsNetworkBound(job.layout, machine) ? kNetworkBoundStepError : kStepError,
+                    .time_error = candidate.step.IsOverheadBound() ? kOverheadBoundStepError : kStepError,
                     .work_per_step = job.layout.GlobalBatch(),
                     .model_flops = ModelFlops(job)};
   if (calibration) {
@@ -43,7 +39,7 @@ Estimate Replayed(const Job& job, const Candidate& candidate, const Machine& mac
     ApplyCalibration(*calibration, machine.gpus, estimate);
   }
   estimate.memory = Fit(trace, job.recipe.allocator, *machine.gpu, ContextBytes(job.layout));
-  estimate.has_margin = HasMargin(estimate.memory, kMemoryError);
+  estimate.has_margin = HasMargin(estimate.memory);
   estimate.layout.stages.clear();
   for (const Job::Stage& stage : job.Stages()) {
     estimate.layout.stages.push_back(static_cast<int>(stage.end - stage.begin));
@@ -76,7 +72,7 @@ Verdict Judge(const Training& training, const Machine& machine, const std::optio
       return false;
     }
     const StepTime step = TimeStep(job, machine, {});
-    candidates.push_back({layout, peak, step, need + peak.bytes * scale * (kMemoryError.high - 1) <= capacity,
+    candidates.push_back({layout, peak, step, need + peak.bytes * scale * (kMargin - 1) <= capacity,
                           step.Total() / layout.GlobalBatch() * Handicap(layout)});
     return true;
   });

@@ -19,12 +19,12 @@ Passes& Passes::operator+=(const Passes& other) {
 }
 
 Pass LayerTimer::Kernels(double bytes, double calls) const {
-  return {device_.Pointwise(bytes, calls), 0, calls * constants_.host_call_s};
+  return {device_.Pointwise(bytes, calls), 0, calls * call_s_};
 }
 
 // A product comes with transposes and views, which cost the host as much again.
 Pass LayerTimer::Multiply(const Product& product, NumberType type) const {
-  return {device_.Matmul(product, type), 0, 2 * constants_.host_call_s};
+  return {device_.Matmul(product, type), 0, 2 * call_s_};
 }
 
 Pass LayerTimer::Talk(double seconds, double calls) const { return {0, seconds, calls * constants_.host_collective_s}; }
@@ -56,8 +56,12 @@ Passes LayerTimer::Products(const Block& block, const Linear& linear) const {
     passes += {Kernels(6 * weights, parts), Kernels(6 * weights, parts)};
   }
   if (recipe.precision == NumberType::kFp8) {
-    // Each operand is read for its largest value, read again, and written in both orientations.
-    passes += {Kernels(6 * (tokens * local.inputs + weights), 4), Kernels(6 * tokens * local.outputs, 2)};
+    // Each operand is read for its largest value, read again, and written in both orientations. The stream is cast
+    // before it is gathered.
+    const double share = linear.is_expert ? 1 : job_.ResidualShare();
+    const bool reads_stream = linear.cut == Linear::Cut::kColumns;
+    passes += {Kernels(6 * (tokens * local.inputs * (reads_stream ? share : 1) + weights), 4),
+               Kernels(6 * tokens * local.outputs * (reads_stream ? 1 : share), 2)};
   }
   if (linear.is_expert && recipe.framework.hub_code) {
     passes.forward.host *= copies;  // A loop over the experts.
@@ -81,12 +85,12 @@ Passes LayerTimer::FusedAttention(const Block& block) const {
   const double width = block.head_size + block.value_size;
   const double flops = 2 * tokens * block.heads * width * keys;
   const double bytes = tokens * (block.heads + block.kv_heads) * width * job_.recipe.ElementBytes();
-  // By the papers' own comparisons, the first generation has 0.6 of the second's speed, and dropout costs a fifth.
-  const double slowdown = (job_.recipe.attention == Attention::kFlash1 ? 1 / 0.6 : 1) * (job_.network.attention_dropout ? 1.2 : 1);
+  // Drawing a random number for each score costs about a fifth.
+  const double slowdown = job_.network.attention_dropout ? 1.2 : 1;
   const bool tuned = job_.recipe.attention == Attention::kFlash3;
   const auto pass = [&](double times) {
     return Pass{device_.Attention(times * flops * slowdown, times * bytes, keys, block.head_size, job_.recipe.ActivationType(), tuned), 0,
-                4 * constants_.host_call_s * job_.layout.cp};
+                4 * call_s_ * job_.layout.cp};
   };
   // The backward pass has five products, since it makes the scores again. Around it, the queries' gradient is summed
   // in FP32 and converted, and the gradients are joined if Q, K and V came from one product.
@@ -167,7 +171,9 @@ Passes LayerTimer::Exchanges(const Block& block, const Passes& attention) const 
   Passes passes;
   if (layout.tp > 1) {
     const double calls = layout.sequence_parallel ? 4 : 2;
-    const double each = layout.sequence_parallel ? fabric_.AllGather(residual, job_.TensorGroup())
+    // Half of the exchanges are gathers, which FP8 halves.
+    const double narrowed = residual * (job_.recipe.precision == NumberType::kFp8 ? 0.75 : 1);
+    const double each = layout.sequence_parallel ? fabric_.AllGather(narrowed, job_.TensorGroup())
                                                  : fabric_.AllReduce(residual, job_.TensorGroup());
     passes = {Talk(calls * each, calls), Talk(calls * each, calls)};
     if (job_.recipe.framework.overlaps_tensor_backward) {
@@ -243,7 +249,7 @@ Passes LayerTimer::Head() const {
   // Bytes moved for each logit in each pass, in the order of Loss.
   const double element = job_.recipe.ElementBytes();
   const std::array<double, 5> moved = {4 * element, element + 18, element + 20, 2 * element, element + 18};
-  const double bytes = rows * columns * moved[static_cast<std::size_t>(job_.recipe.LossKind())];
+  const double bytes = rows * columns * moved[static_cast<std::size_t>(job_.LossKind())];
   passes += {Kernels(bytes, 8), Kernels(bytes, 6)};
   if (job_.layout.tp > 1) {
     const double input = fabric_.AllReduce(rows * network.hidden * element, job_.TensorGroup());

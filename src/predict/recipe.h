@@ -19,14 +19,14 @@ enum class Recompute : std::uint8_t { kNone, kSelective, kFull };
 // How the logits become a loss: by PyTorch's operators in the compute type or in FP32, by code that works in place on
 // an FP32 copy, by one kernel, or an eighth of the tokens at a time.
 enum class Loss : std::uint8_t { kPlain, kFp32, kInPlace, kFused, kChunked };
-// FlashAttention's generations. The first stands for the Triton kernels of its day too, and the third for cuDNN's.
-enum class Attention : std::uint8_t { kEager, kFlash1, kFlash2, kFlash3 };
+// The fused kernel that training code usually gets, or one that is tuned to the GPU: FlashAttention-3 or cuDNN's.
+enum class Attention : std::uint8_t { kEager, kFlash, kFlash3 };
 enum class StageSplit : std::uint8_t { kEven, kBalanced, kFirstPastShare };
 
 constexpr auto kMethodNames = std::to_array<std::string_view>({"full", "lora", "qlora"});
 constexpr auto kOptimizerNames = std::to_array<std::string_view>({"adamw", "adamw-8bit", "sgd", "adafactor"});
 constexpr auto kRecomputeNames = std::to_array<std::string_view>({"none", "selective", "full"});
-constexpr auto kAttentionNames = std::to_array<std::string_view>({"eager", "flash1", "flash2", "flash3"});
+constexpr auto kAttentionNames = std::to_array<std::string_view>({"eager", "flash", "flash3"});
 constexpr auto kLossNames = std::to_array<std::string_view>({"plain", "fp32", "in-place", "fused", "chunked"});
 
 // A framework's conventions in 16-bit training, from its documentation and source. Sizes are bytes a parameter.
@@ -62,7 +62,7 @@ struct Recipe {
   Optimizer optimizer = Optimizer::kAdamW;
   double sequence = 0;
   double lora_rank = 16;
-  Attention attention = Attention::kFlash2;
+  Attention attention = Attention::kFlash;
   bool compiled = false;
   bool optimizer_in_backward = false;
   std::optional<Loss> loss;
@@ -73,7 +73,7 @@ struct Recipe {
   // FP8 is for the layers' products alone.
   [[nodiscard]] NumberType ActivationType() const { return precision == NumberType::kFp8 ? NumberType::kBf16 : precision; }
   [[nodiscard]] double ElementBytes() const { return BytesOf(ActivationType()); }
-  [[nodiscard]] Loss LossKind() const { return loss.value_or(compiled ? Loss::kFused : framework.loss); }
+  
 };
 
 struct Layout {

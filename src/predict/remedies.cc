@@ -80,7 +80,7 @@ class Adviser {
     const Recipe& recipe = training.recipe;
     const bool any_given = given.tp || given.pp || given.zero || given.micro_batch || given.recompute;
     edit(any_given, "a searched layout: no --tp, --pp, --zero, --micro-batch or --recompute", [](Training& t) { t.given = {}; });
-    edit(recipe.IsEager(), "--attention flash2", [](Training& t) { t.recipe.attention = Attention::kFlash2; });
+    edit(recipe.IsEager(), "--attention flash", [](Training& t) { t.recipe.attention = Attention::kFlash; });
     edit(!recipe.IsMixed(), "--precision bf16", [](Training& t) { t.recipe.precision = NumberType::kBf16; });
     edit(training.precision_given && recipe.IsMixed() && recipe.precision != NumberType::kFp16, "--precision fp16", [](Training& t) { t.recipe.precision = NumberType::kFp16; });
     edit(!recipe.loss, "--loss chunked", [](Training& t) { t.recipe.loss = Loss::kChunked; });

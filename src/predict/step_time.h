@@ -13,6 +13,8 @@ struct StepTime {
   double bubble = 0;         // The busiest stage of a pipeline waits for the others.
   double host = 0;           // The GPU waits for kernels to be launched, or for data.
 
+  // Then it depends on the site's network and processors more than on the GPU.
+  [[nodiscard]] bool IsOverheadBound() const { return communication + host > 0.2 * Total(); }
   [[nodiscard]] double Total() const { return forward + backward + optimizer + communication + bubble + host; }
 };
 

@@ -159,8 +159,9 @@ std::optional<double> PerSecond(const Option& option, std::optional<double> per_
 Range DeviceBytes(const Option& option) {
   const predict::Footprint& memory = option.estimate.memory;
   const predict::Spread error = option.estimate.memory_error;
-  const double high = std::max(memory.peaks.reserved, memory.peaks.allocated * error.high);
-  return {memory.peaks.allocated * error.low + memory.context, memory.Device(), high + memory.context};
+  // The allocator reserves no more than the card has.
+  const double high = std::min(memory.peaks.reserved * error.high + memory.context, option.estimate.has_margin ? memory.capacity : INFINITY);
+  return {memory.peaks.reserved * error.low + memory.context, memory.Device(), high};
 }
 
 std::string Scope(const PlanView& view) {
@@ -338,6 +339,9 @@ std::vector<Assumption> Assumptions(const PlanView& view) {
   if (best.nodes > 1 && !view.request.network_gbit_per_s && !best.offer.network_gbit_per_s) {
     const double gigabits = predict::UsualNetworkBytesPerSecond(*best.offer.gpu, best.offer.gpus_per_node) * best.offer.gpus_per_node * 8 / 1e9;
     assumed.push_back({"network", fmt::format("Each node has a healthy network of {} Gb/s (--network).", FormatAmount(gigabits))});
+  }
+  if (best.estimate.time_error.high == predict::kOverheadBoundStepError.high) {
+    assumed.push_back({"overhead_bound", "Much of a step is communication or launching. Such runs vary widely between sites, and some took far longer than this range."});
   }
   if (best.spot) {
     assumed.push_back({"spot_lifetime", fmt::format("A spot node lasts {} on average (--spot-lifetime), a restart takes 10 min, and the job saves and resumes by itself at 1 GB/s a node.", Time(view.request.spot_lifetime_s))});

@@ -22,7 +22,7 @@ Basis BasisOf(const PlanView& view);
 
 std::optional<double> Mfu(const Option& option);
 std::optional<double> PerSecond(const Option& option, std::optional<double> per_work);
-// What the card must hold, from the live tensors' error.
+// What the process holds of the card.
 predict::Range DeviceBytes(const Option& option);
 
 std::string Scope(const PlanView& view);

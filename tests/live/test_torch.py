@@ -347,7 +347,7 @@ def test_under_srun_and_around_it(script, slurm):
 
 def test_gpu_check_rehearses_with_a_self_contained_build(script, run):
     run.gpus(A100)
-    answer = 'case "$1" in *power*) echo "GPU-0abc, 0, 60, $LIMIT, 81920, 0";; *) echo GPU-0abc;; esac'
+    answer = 'case "$1" in *power*) echo "GPU-0abc, 0, 60, $LIMIT, 81920, 0";; *name*) echo A100;; *) echo GPU-0abc;; esac'
     (run.folder / run.write("bin/nvidia-smi", f"#!/bin/sh\n{answer}\n")).chmod(0o755)
     subprocess.run([ROOT / "scripts/bundle", run.folder / "bundle"], check=True, capture_output=True)
     env = run.env | {"PYTHON": str(script.python), "PATH": f"{run.folder / 'bin'}:{os.environ['PATH']}"}
@@ -357,6 +357,6 @@ def test_gpu_check_rehearses_with_a_self_contained_build(script, run):
         return subprocess.run(command, env=env | {"LIMIT": limit}, capture_output=True, text=True, check=False)
 
     result = check("400")
-    assert (result.returncode, result.stdout.count("ok   ")) == (0, 6), result.stdout + result.stderr
+    assert (result.returncode, result.stdout.count("ok   ")) == (0, 7), result.stdout + result.stderr
     result = check("300", "nvml")
     assert (result.returncode, "power_limit_w 400 against 300" in result.stdout) == (1, True)
