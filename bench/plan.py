@@ -40,7 +40,7 @@ def errors(ratios: list[float]) -> str:
 
 
 def dry_run(gpu: str, *arguments: str) -> dict[str, Any] | None:
-    command = [BUILD / "unidle", "plan", "--json", "--gpu", gpu, "--", PYTHON, SCRIPT, *arguments]
+    command: list[str | Path] = [BUILD / "unidle", "plan", "--json", "--gpu", gpu, "--", PYTHON, SCRIPT, *arguments]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         print(f"  not recorded: {result.stderr.strip().splitlines()[-1][:150]}")

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from jobs import Jobs
+from plans import Submitter
 from support import ROOT, Cli
 
 
@@ -41,3 +42,13 @@ def data():
     if not (folder / "formats").is_dir():
         pytest.skip(f"no sample data in {folder}; set UNIDLE_DATA")
     return folder.resolve()
+
+
+@pytest.fixture
+def plan(tmp_path):
+    return Cli(tmp_path / "plan", "plan")
+
+
+@pytest.fixture
+def submit(tmp_path):
+    return Submitter(tmp_path / "submit")

@@ -21,7 +21,7 @@ using predict::Constants;
 
 struct Knob {
   const char* name;
-  double Constants::*value;
+  double Constants::* value;
   double prior;  // What one would take from data sheets and microbenchmarks.
   double most;
 };
@@ -29,10 +29,10 @@ struct Knob {
 constexpr auto kKnobs = std::to_array<Knob>({
     {"matmul", &Constants::matmul, 0.95, 1.05},
     {"matmul_hopper", &Constants::matmul_hopper, 0.9, 1.05},
-{"overlap_exponent", &Constants::overlap_exponent, 1.5, 4},
+    {"overlap_exponent", &Constants::overlap_exponent, 1.5, 4},
     {"bandwidth", &Constants::bandwidth, 0.85, 0.93},
     {"pointwise", &Constants::pointwise, 0.85, 1},
-{"attention", &Constants::attention, 0.75, 1},
+    {"attention", &Constants::attention, 0.75, 1},
     {"attention_hopper", &Constants::attention_hopper, 0.5, 1},
     {"kernel_s", &Constants::kernel_s, 4e-6, 1},
     {"host_call_s", &Constants::host_call_s, 15e-6, 1},
@@ -43,7 +43,7 @@ constexpr auto kKnobs = std::to_array<Knob>({
     {"hop_s", &Constants::hop_s, 15e-6, 1},
     {"overlap_cost", &Constants::overlap_cost, 0.2, 1},
     {"straggler", &Constants::straggler, 0.015, 1},
-{"engine_step_s", &Constants::engine_step_s, 1e-3, 1},
+    {"engine_step_s", &Constants::engine_step_s, 1e-3, 1},
     {"request_s", &Constants::request_s, 0.02, 1},
     {"prefills_ahead", &Constants::prefills_ahead, 1, 4},
 });
@@ -104,7 +104,8 @@ Constants Calibrate(const Tables& tables, const std::string& without) {
 double Quantile(std::vector<double> values, double share) {
   std::ranges::sort(values);
   const double at = share * static_cast<double>(values.size() - 1);
-  return std::lerp(values[static_cast<std::size_t>(at)], values[static_cast<std::size_t>(std::ceil(at))], at - std::floor(at));
+  return std::lerp(values[static_cast<std::size_t>(at)], values[static_cast<std::size_t>(std::ceil(at))],
+                   at - std::floor(at));
 }
 
 // The median and mean error, of predicted over measured.
@@ -156,8 +157,9 @@ void PrintChoices(const Tables& tables, std::map<std::string, Constants>& fitted
       shares.push_back(std::ranges::min(runs, {}, measured).second / std::ranges::min(runs).second);
     }
   }
-  fmt::print("\nThe layout predicted fastest is below the best measured throughput by (median | mean) {} in {} groups.\n",
-             Errors(shares), shares.size());
+  fmt::print(
+      "\nThe layout predicted fastest is below the best measured throughput by (median | mean) {} in {} groups.\n",
+      Errors(shares), shares.size());
 }
 
 void PrintTimes(const Tables& tables) {
@@ -205,21 +207,25 @@ void PrintMemories(const Tables& tables) {
     }
     const auto count = [&](auto holds) { return std::ranges::count_if(table.runs, holds); };
     const auto ran = count([](const SizedRun& run) { return run.ran; });
-    fmt::print("| {} | {} | {} | {} |\n", table.title, ran, ratios.empty() ? "| | " : Errors(ratios) + " | " + Spread(ratios),
+    fmt::print("| {} | {} | {} | {} |\n", table.title, ran,
+               ratios.empty() ? "| | " : Errors(ratios) + " | " + Spread(ratios),
                count([](const SizedRun& run) { return run.ran && !run.fits; }));
     if (ran < std::ssize(table.runs)) {
       const auto failed = [&](auto holds) {
-        return fmt::format("{} of {}", count([&](const SizedRun& run) { return holds(run) && !run.ran; }), count(holds));
+        return fmt::format("{} of {}", count([&](const SizedRun& run) { return holds(run) && !run.ran; }),
+                           count(holds));
       };
-      failures += fmt::format("Crashed or out of memory: {} said to fit with margin, {} said to be tight, {} said not to fit.\n",
-                              failed([](const SizedRun& run) { return run.fits_with_margin; }),
-                              failed([](const SizedRun& run) { return run.fits && !run.fits_with_margin; }),
-                              failed([](const SizedRun& run) { return !run.fits; }));
+      failures += fmt::format(
+          "Crashed or out of memory: {} said to fit with margin, {} said to be tight, {} said not to fit.\n",
+          failed([](const SizedRun& run) { return run.fits_with_margin; }),
+          failed([](const SizedRun& run) { return run.fits && !run.fits_with_margin; }),
+          failed([](const SizedRun& run) { return !run.fits; }));
     }
   }
   fmt::print("\n{}", failures);
   PrintRange("memory", sources);
-  fmt::print("Of {} runs predicted to fill over 75% of the card, nine in ten were below {:.2f} of that.\n", near_limit.size(), Quantile(near_limit, 0.9));
+  fmt::print("Of {} runs predicted to fill over 75% of the card, nine in ten were below {:.2f} of that.\n",
+             near_limit.size(), Quantile(near_limit, 0.9));
 }
 
 void PrintRows(const Tables& tables) {
@@ -230,8 +236,8 @@ void PrintRows(const Tables& tables) {
   }
   for (const MemoryTable& table : tables.memories) {
     for (const SizedRun& run : table.runs) {
-      fmt::print("memory\t{}\t{:.3f}\t{}\t{:.1f}\t{}\n", table.title, run.predicted / run.measured.value_or(NAN), run.label,
-                 run.predicted / (1 << 30), run.fits);
+      fmt::print("memory\t{}\t{:.3f}\t{}\t{:.1f}\t{}\n", table.title, run.predicted / run.measured.value_or(NAN),
+                 run.label, run.predicted / (1 << 30), run.fits);
     }
   }
 }

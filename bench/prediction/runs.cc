@@ -113,18 +113,24 @@ struct Setup {
     return TimeStep({network, recipe, layout}, machine, constants);
   }
   [[nodiscard]] TimedRun Timed(const Row& row, double step_s) const {
-    return {[*this](const Constants& constants) { return Step(constants).Total(); }, step_s, "", row.line, Step({}).IsOverheadBound() ? "step, bound by overheads" : "step"};
+    return {[*this](const Constants& constants) { return Step(constants).Total(); }, step_s, "", row.line,
+            Step({}).IsOverheadBound() ? "step, bound by overheads" : "step"};
   }
   [[nodiscard]] TimedRun TimedByRate(const Row& row, double tokens_per_s) const {
     return Timed(row, layout.GlobalBatch() * recipe.sequence / tokens_per_s);
   }
 
-  [[nodiscard]] SizedRun Sized(const Row& row, double predict::Peaks::*kind, double gibibytes) const {
+  [[nodiscard]] SizedRun Sized(const Row& row, double predict::Peaks::* kind, double gibibytes) const {
     const predict::Job job{network, recipe, layout};
     const predict::Footprint memory =
         Fit(TraceTraining(job, RoughTrainingPeak(job).stage), recipe.allocator, *machine.gpu, ContextBytes(layout));
-    return {memory.peaks.*kind, gibibytes > 0 ? std::optional(gibibytes * kGibibyte) : std::nullopt, memory.fits,
-            predict::HasMargin(memory), true, row.line, memory.Device() / memory.capacity};
+    return {memory.peaks.*kind,
+            gibibytes > 0 ? std::optional(gibibytes * kGibibyte) : std::nullopt,
+            memory.fits,
+            predict::HasMargin(memory),
+            true,
+            row.line,
+            memory.Device() / memory.capacity};
   }
 };
 
@@ -226,12 +232,14 @@ void Tune(const std::string& folder, Tables& tables) {
     const auto on = [&](const char* option) { return row[option] != "0"; };
     Setup setup(row, ShapeOf(row, "llama"), "torchtune", row["gpu"] == "A100" ? "A100 80GB" : "");
     Recipe& recipe = setup.recipe;
-    recipe.method = static_cast<predict::Method>(std::ranges::find(predict::kMethodNames, row["method"]) - predict::kMethodNames.begin());
+    recipe.method = static_cast<predict::Method>(std::ranges::find(predict::kMethodNames, row["method"]) -
+                                                 predict::kMethodNames.begin());
     recipe.compiled = on("compile");
     recipe.loss = on("chunked_ce") ? predict::Loss::kChunked : predict::Loss::kFp32;
     recipe.optimizer_in_backward = on("opt_in_bwd");
     recipe.optimizer = on("adamw8bit") ? predict::Optimizer::kAdamW8Bit : predict::Optimizer::kAdamW;
-    setup.layout = {.zero = row.Whole("gpus") > 1 ? 3 : 0, .recompute = on("act_ckpt") ? Recompute::kFull : Recompute::kNone};
+    setup.layout = {.zero = row.Whole("gpus") > 1 ? 3 : 0,
+                    .recompute = on("act_ckpt") ? Recompute::kFull : Recompute::kNone};
     setup.Batch(row.Whole("batch"), 0);
     const std::size_t table = row["act_ckpt"].empty() ? 1 : 0;
     times[table].runs.push_back(setup.TimedByRate(row, row.Number("tokens_per_s")));
@@ -250,7 +258,9 @@ void NeuSight(const std::string& folder, Tables& tables) {
     const bool trains = row["mode"] == "train";
     const bool bert = row["model"].starts_with("bert");
     const bool cut = row["option"] == "tp4" || row["option"] == "pp4_1";
-    std::string more = trains ? "" : R"(, "attn_pdrop": 0, "resid_pdrop": 0, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0)";
+    std::string more =
+        trains ? ""
+               : R"(, "attn_pdrop": 0, "resid_pdrop": 0, "hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0)";
     more += bert && trains ? R"(, "architectures": ["BertForPreTraining"])" : "";
     more += row["model"].starts_with("opt") ? R"(, "activation_function": "relu")" : "";
     Setup setup(row, ShapeOf(row, bert ? "bert" : "gpt2", more), cut ? "megatron" : "transformers");
@@ -276,7 +286,8 @@ const Network& ServedModel(const std::string& folder, const std::string& name) {
     return Parsed(R"({"model_type": "qwen3", "num_hidden_layers": 64, "hidden_size": 5120, "num_attention_heads": 64,
                       "num_key_value_heads": 8, "intermediate_size": 25600})");
   }
-  const char* file = name.contains("DeepSeek") ? "DeepSeek-V3" : (name.contains("70B") ? "Meta-Llama-3.1-70B" : "Meta-Llama-3.1-8B");
+  const char* file =
+      name.contains("DeepSeek") ? "DeepSeek-V3" : (name.contains("70B") ? "Meta-Llama-3.1-70B" : "Meta-Llama-3.1-8B");
   return Parsed(Must(ReadWholeFile(fmt::format("{}/model-configs/{}.json", folder, file), 1 << 20)));
 }
 
@@ -294,17 +305,22 @@ void Serving(const std::string& folder, Tables& tables) {
       // The quantized checkpoints for TensorRT-LLM ask for an 8-bit cache.
       service.cache = row["backend"] == "trtllm" ? NumberType::kFp8 : NumberType::kBf16;
     }
-    const Layout layout{.tp = row.Whole("tp_size"), .ep = std::clamp(row.Whole("moe_ep_size"), 1, row.Whole("tp_size")), .micro_batch = row.Whole("batch_size")};
+    const Layout layout{.tp = row.Whole("tp_size"),
+                        .ep = std::clamp(row.Whole("moe_ep_size"), 1, row.Whole("tp_size")),
+                        .micro_batch = row.Whole("batch_size")};
     const predict::Machine machine = MachineOf(row["system"], layout.tp);
     const std::string family = network.type == "llama" ? "Llama" : (network.HasExperts() ? "DeepSeek" : "Qwen");
-    auto& pair = by_family.try_emplace(family, std::array{TimeTable{family, "Serving " + family + ", per token"},
-                                                          TimeTable{family, "Serving " + family + ", first token"}}).first->second;
+    auto& pair = by_family
+                     .try_emplace(family, std::array{TimeTable{family, "Serving " + family + ", per token"},
+                                                     TimeTable{family, "Serving " + family + ", first token"}})
+                     .first->second;
     for (const bool first : {false, true}) {
       const auto predict = [=, &network](const Constants& constants) {
         const predict::ServingTime time = TimeServer(network, service, layout, machine, constants);
         return first ? time.first_token_s : time.per_token_s;
       };
-      pair[first ? 1 : 0].runs.push_back({predict, row.Number(first ? "ttft_ms" : "tpot_ms") / 1e3, "", row.line, first ? "first token" : "per token"});
+      pair[first ? 1 : 0].runs.push_back({predict, row.Number(first ? "ttft_ms" : "tpot_ms") / 1e3, "", row.line,
+                                          first ? "first token" : "per token"});
     }
   }
   for (const auto& [family, pair] : by_family) {

@@ -43,7 +43,9 @@ FAULTS = {
 }
 UNTRACED = ("data_loader", "checkpoint", "memory", "unused_gpus")
 REHEARSED = ("clean", "tracing", "nvml", "data_loader", "checkpoint", "straggler", "plan_convnet")
-DECODER_FLAGS = "--seq-len 1024 --global-batch 4 --micro-batch 4 --tp 1 --pp 1 --zero 0 --recompute none --precision fp16"
+DECODER_FLAGS = (
+    "--seq-len 1024 --global-batch 4 --micro-batch 4 --tp 1 --pp 1 --zero 0 --recompute none --precision fp16"
+)
 # Our key, nvidia-smi's, the factor from its unit to ours, and the difference allowed: absolute and relative.
 READINGS = [
     ("kernel_time_percent", "utilization.gpu", 1, 7, 0),
@@ -89,7 +91,13 @@ class Checker:
         self.gpus = visible.split(",") if visible else [uuid for (uuid,) in smi("uuid")]
 
     def run(
-        self, name: str, fault: str, seconds: float, *flags: str, meanwhile: Callable[[float], None] | None = None, script: Path = PLANTED
+        self,
+        name: str,
+        fault: str,
+        seconds: float,
+        *flags: str,
+        meanwhile: Callable[[float], None] | None = None,
+        script: Path = PLANTED,
     ) -> dict[str, Any]:
         ranks = 2 if fault in ("straggler", "communication") else 1
         launcher = []
@@ -203,13 +211,17 @@ class Checker:
             memory, span = option["memory_bytes"], option["step_range_s"]
             allocated, reserved = (memory[kind] / process[f"peak_{kind}_bytes"] for kind in ("allocated", "reserved"))
             holds = holds and abs(allocated - 1) <= 0.1 and span["low"] <= step_s <= span["high"]
-            lines.append(f"{way}: allocated {allocated:.2f}, reserved {reserved:.2f}, step {option['step_s'] / step_s:.2f}")
+            lines.append(
+                f"{way}: allocated {allocated:.2f}, reserved {reserved:.2f}, step {option['step_s'] / step_s:.2f}"
+            )
         return require(holds, "predicted over measured; " + "; ".join(lines))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
-    parser.add_argument("checks", nargs="*", help="clean, tracing, nvml, plan_decoder, plan_convnet or a fault: " + ", ".join(FAULTS))
+    parser.add_argument(
+        "checks", nargs="*", help="clean, tracing, nvml, plan_decoder, plan_convnet or a fault: " + ", ".join(FAULTS)
+    )
     parser.add_argument("--unidle", type=Path, default=ROOT / "build/bundle/unidle", help="from scripts/bundle")
     parser.add_argument("--keep", type=Path, help="a folder for the reports, logs and traces")
     parser.add_argument("--rehearse", action="store_true", help="on the CPU, to check this script itself")

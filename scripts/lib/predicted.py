@@ -44,7 +44,11 @@ def build(name: str, device: str) -> tuple[nn.Module, torch.Tensor, torch.Tensor
     if name == "decoder":
         layers = [nn.Embedding(VOCABULARY, HIDDEN), *(Layer() for _ in range(LAYERS)), nn.RMSNorm(HIDDEN)]
         tokens = torch.randint(VOCABULARY, (1, 8) if small else (BATCH, LENGTH), device=device)
-        return nn.Sequential(*layers, nn.Linear(HIDDEN, VOCABULARY, bias=False), nn.Flatten(0, 1)), tokens, tokens.flatten()
+        return (
+            nn.Sequential(*layers, nn.Linear(HIDDEN, VOCABULARY, bias=False), nn.Flatten(0, 1)),
+            tokens,
+            tokens.flatten(),
+        )
     layers = []
     for inputs, outputs, stride in [(3, 64, 2), (64, 64, 1), (64, 128, 2), (128, 128, 1), (128, 256, 2), (256, 256, 1)]:
         layers += [nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU()]

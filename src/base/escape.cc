@@ -128,7 +128,8 @@ std::string ForShell(std::string_view text) {
 std::string ForBash(std::string_view text) {
   if (ForTerminal(text) == text && RepairUtf8(text) == text) {
     // Unquoted, a first word such as A=1 would be an assignment.
-    return text.contains('=') && !text.starts_with('-') && ForShell(text) == text ? fmt::format("'{}'", text) : ForShell(text);
+    return text.contains('=') && !text.starts_with('-') && ForShell(text) == text ? fmt::format("'{}'", text)
+                                                                                  : ForShell(text);
   }
   std::string word = "$'";
   for (const char c : text) {

@@ -22,7 +22,7 @@ struct HttpOptions {
 struct HttpReply {
   int status = 0;
   std::string body;
-  std::string location;  // Of a redirect, in full.
+  std::string location;    // Of a redirect, in full.
   bool too_large = false;  // The body passed the size limit and was abandoned.
 };
 

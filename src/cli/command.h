@@ -30,7 +30,7 @@ struct Subcommand {
   std::vector<Option> options;
   std::function<Status()> run;               // Keeps the options' targets alive.
   std::vector<std::string>* rest = nullptr;  // If set, it gets the words after the options, untouched.
-  bool rest_needs_dashes = false;  // Only those after "--", since the command takes files too.
+  bool rest_needs_dashes = false;            // Only those after "--", since the command takes files too.
 };
 
 Subcommand AuditCommand();

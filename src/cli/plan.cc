@@ -33,7 +33,8 @@ struct PlanFlags {
 // A slip such as `--save config.json` must not cost the user a file.
 Status CheckSaveTarget(const std::string& path) {
   std::error_code ignored;
-  if (!path.empty() && std::filesystem::is_regular_file(path, ignored) && std::filesystem::file_size(path, ignored) > 0 &&
+  if (!path.empty() && std::filesystem::is_regular_file(path, ignored) &&
+      std::filesystem::file_size(path, ignored) > 0 &&
       !ReadWholeFile(path, limits::kMarkupBytes).value_or("").contains(R"("kind": "plan")")) {
     return InputError("--save: " + path + " is there and is not a plan; remove it, or choose another name");
   }
@@ -50,7 +51,9 @@ void LimitCount(const PlanFlags& flags, PlanView& view) {
     if (is_free) {
       request.gpus = dry_run->recording.ranks;
     } else if (request.gpus != dry_run->recording.ranks) {
-      view.assumed.push_back({"added_ranks", "On another number of GPUs, each runs the recorded batch under DDP. That changes the global batch, and the script must support it."});
+      view.assumed.push_back({"added_ranks",
+                              "On another number of GPUs, each runs the recorded batch under DDP. That changes the "
+                              "global batch, and the script must support it."});
     }
     view.allocator = view.allocator.empty() ? dry_run->recording.allocator : view.allocator;
   }
@@ -64,12 +67,15 @@ Status RunCommand(PlanFlags& flags) {
   UNIDLE_TRY(CheckPageTarget(flags.html));
   UNIDLE_TRY(CheckSaveTarget(flags.save));
   const std::string& currency = flags.market.money.currency;
-  PlanView view{.model = flags.workload.model, .command = flags.workload.command, .allocator = flags.workload.allocator,
+  PlanView view{.model = flags.workload.model,
+                .command = flags.workload.command,
+                .allocator = flags.workload.allocator,
                 .currency = currency.empty() ? "USD" : currency};
   const Status market = flags.market.Describe(table, view.request, view.notes);
   std::cerr << TerminalWarnings(view.notes);
   UNIDLE_TRY(market);
-  const auto measured = flags.calibrate.empty() ? std::nullopt : std::optional(UNIDLE_TRY(ReadMeasuredRun(flags.calibrate)));
+  const auto measured =
+      flags.calibrate.empty() ? std::nullopt : std::optional(UNIDLE_TRY(ReadMeasuredRun(flags.calibrate)));
   UNIDLE_TRY(flags.workload.Describe(view.request, view.assumed));
   LimitCount(flags, view);
   if (measured) {
@@ -95,13 +101,14 @@ Subcommand PlanCommand() {
   const auto flags = std::make_shared<PlanFlags>();
   std::vector<Option> options = flags->workload.Options();
   std::ranges::move(flags->market.Options(), std::back_inserter(options));
-  options.insert(options.end(),
-                 {{"--calibrate", &flags->calibrate, "REPORT", "A report of unidle run on this job, on any GPU", "Choice"},
-                  {"--save", &flags->save, "FILE", "Also write the plan, for unidle submit", "Output"},
-                  {"--details", &flags->details, "", "Every option, and every GPU that lost", "Output"},
-                  {"--json", &flags->json, "", "Print JSON", "Output"},
-                  {"--html", &flags->html, "FILE", "Also write a self-contained page with the frontier", "Output"},
-                  {"--list-gpus", &flags->list_gpus, "", "Print the GPU table, with its sources", "Output"}});
+  options.insert(
+      options.end(),
+      {{"--calibrate", &flags->calibrate, "REPORT", "A report of unidle run on this job, on any GPU", "Choice"},
+       {"--save", &flags->save, "FILE", "Also write the plan, for unidle submit", "Output"},
+       {"--details", &flags->details, "", "Every option, and every GPU that lost", "Output"},
+       {"--json", &flags->json, "", "Print JSON", "Output"},
+       {"--html", &flags->html, "FILE", "Also write a self-contained page with the frontier", "Output"},
+       {"--list-gpus", &flags->list_gpus, "", "Print the GPU table, with its sources", "Output"}});
   return {"plan",
           "Predict a job's memory, time and cost without a GPU, and choose the hardware",
           "  unidle plan Qwen/Qwen3-8B --method lora --tokens 200M --deadline 6h\n"

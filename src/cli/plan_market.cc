@@ -52,7 +52,8 @@ Result<std::vector<Offer>> ListedOffers(const MarketFlags& flags, std::span<cons
     const bool is_folder = std::filesystem::is_directory(path, ignored);
     for (const std::string& file : is_folder ? UNIDLE_TRY(ListFolder(path)) : std::vector{path}) {
       // SkyPilot keeps lists of images and regions beside its catalogs.
-      if (!is_folder || (file.contains(".csv") && !ContainsAny(file.substr(path.size()), {"images", "mapping", "common/"}))) {
+      if (!is_folder ||
+          (file.contains(".csv") && !ContainsAny(file.substr(path.size()), {"images", "mapping", "common/"}))) {
         std::ranges::move(UNIDLE_TRY(ReadOffers(file, table, notes)), std::back_inserter(offers));
       }
     }
@@ -96,7 +97,8 @@ Result<std::vector<Offer>> OffersFrom(const MarketFlags& flags, std::span<const 
   offers = UNIDLE_TRY(ListedOffers(flags, table, notes));
   std::erase_if(offers, [&](const Offer& offer) {
     // Among offers, a family's bare word stands for all of its models.
-    const bool named = std::ranges::count(wanted, offer.gpu) > 0 || std::ranges::count(names, offer.gpu->family, Squash) > 0;
+    const bool named =
+        std::ranges::count(wanted, offer.gpu) > 0 || std::ranges::count(names, offer.gpu->family, Squash) > 0;
     return (offer.spot && !flags.spot) || (!wanted.empty() && !named);
   });
   return offers;
@@ -108,7 +110,8 @@ Result<const GpuModel*> NamedGpu(const char* flag, std::string_view name, std::s
   const GpuMatch match = MatchGpu(name, table);
   if (!match.exact || FindMigProfile(Lower(name)) || VgpuShare(name)) {
     return InputError(fmt::format("{} {} is not in the GPU table{}; see --list-gpus, or add it with --gpu-table", flag,
-                                  Quoted(name), match.model == nullptr ? "" : ", whose nearest is " + match.model->name));
+                                  Quoted(name),
+                                  match.model == nullptr ? "" : ", whose nearest is " + match.model->name));
   }
   return match.model;
 }
@@ -132,13 +135,16 @@ std::vector<Option> MarketFlags::Options() {
       {"--optimize", &optimize, "GOAL", "cost (the default) or time", kChoice},
       {"--deadline", &deadline, "TIME", "For the slow end of the range, such as 48h", kChoice},
       {"--budget", &budget, "AMOUNT", "For the dear end of the range", kChoice},
-      {"--region", &regions, "PLACE,...", "Only offers known to be in eu, eea, europe, us, de, us-east-1, ...", kChoice, true},
+      {"--region", &regions, "PLACE,...", "Only offers known to be in eu, eea, europe, us, de, us-east-1, ...", kChoice,
+       true},
   };
   std::ranges::move(money.Options(kHardware), std::back_inserter(options));
   return options;
 }
 
-Result<std::vector<GpuModel>> MarketFlags::Table() const { return gpu_table.empty() ? BundledGpus() : ReadGpuTable(gpu_table); }
+Result<std::vector<GpuModel>> MarketFlags::Table() const {
+  return gpu_table.empty() ? BundledGpus() : ReadGpuTable(gpu_table);
+}
 
 Status MarketFlags::Describe(std::span<const GpuModel> table, predict::Request& request, Notes& notes) const {
   request.gpus = UNIDLE_TRY(WholeIfGiven("--gpus", gpus, 1, kMostGpus));
@@ -148,22 +154,27 @@ Status MarketFlags::Describe(std::span<const GpuModel> table, predict::Request& 
   request.budget = UNIDLE_TRY(Amount("--budget", budget, 0));
   request.egress_bytes = UNIDLE_TRY(BytesIfGiven("--egress", egress));
   request.egress_price_per_gb = UNIDLE_TRY(Amount("--egress-price", egress_price, 0));
-  request.spot_lifetime_s = UNIDLE_TRY(SecondsIfGiven("--spot-lifetime", spot_lifetime)).value_or(request.spot_lifetime_s);
+  request.spot_lifetime_s =
+      UNIDLE_TRY(SecondsIfGiven("--spot-lifetime", spot_lifetime)).value_or(request.spot_lifetime_s);
   constexpr auto kGoals = std::to_array<std::string_view>({"cost", "time"});
-  request.goal = static_cast<predict::Goal>(UNIDLE_TRY(OneOf("--optimize", optimize.empty() ? "cost" : optimize, kGoals)));
+  request.goal =
+      static_cast<predict::Goal>(UNIDLE_TRY(OneOf("--optimize", optimize.empty() ? "cost" : optimize, kGoals)));
   request.places = Places(Items(regions));
   request.offers = UNIDLE_TRY(OffersFrom(*this, table, notes));
   if (request.offers.empty()) {
-    return InputError(fmt::format("none of the offers has {}{}", gpu_names.empty() ? "a price for a GPU in the table" : "that --gpu",
+    return InputError(fmt::format("none of the offers has {}{}",
+                                  gpu_names.empty() ? "a price for a GPU in the table" : "that --gpu",
                                   spot ? "" : ", unless it is a spot offer (--spot)"));
   }
   if (spot && std::ranges::none_of(request.offers, &Offer::spot)) {
-    notes.Warn("no_spot_offers", "--spot changes nothing, since no offer has a spot price; give a catalog with --offers");
+    notes.Warn("no_spot_offers",
+               "--spot changes nothing, since no offer has a spot price; give a catalog with --offers");
   }
   for (const std::string& word : request.places.words()) {
     const auto is_there = [&](const Offer& offer) { return !word.empty() && Lower(offer.region) == Lower(word); };
     if (!Places::IsGroupOrCountry(word) && std::ranges::none_of(request.offers, is_there)) {
-      return InputError("--region " + Quoted(word) + " is no group such as eu, no country's code such as de, and no offer's region");
+      return InputError("--region " + Quoted(word) +
+                        " is no group such as eu, no country's code such as de, and no offer's region");
     }
   }
   return {};

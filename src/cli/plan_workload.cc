@@ -31,7 +31,8 @@ constexpr int kMostRanks = 1 << 17;
 constexpr int kLongestSequence = 1 << 24;
 
 template <typename Enum>
-Result<Enum> Choice(const char* flag, const std::string& text, std::span<const std::string_view> names, Enum otherwise) {
+Result<Enum> Choice(const char* flag, const std::string& text, std::span<const std::string_view> names,
+                    Enum otherwise) {
   return text.empty() ? otherwise : static_cast<Enum>(UNIDLE_TRY(OneOf(flag, text, names)));
 }
 
@@ -52,15 +53,18 @@ Result<Given> GivenFrom(const WorkloadFlags& flags, const Network& network) {
   given.accumulation = UNIDLE_TRY(WholeIfGiven("--accumulation", flags.accumulation, 1, 1 << 15));
   given.interleave = UNIDLE_TRY(WholeIfGiven("--interleave", flags.interleave, 1, 64));
   if (!flags.recompute.empty()) {
-    given.recompute = UNIDLE_TRY(Choice("--recompute", flags.recompute, predict::kRecomputeNames, predict::Recompute::kNone));
+    given.recompute =
+        UNIDLE_TRY(Choice("--recompute", flags.recompute, predict::kRecomputeNames, predict::Recompute::kNone));
   }
   if (!flags.stages.empty()) {
     for (const std::string_view part : Split(flags.stages, ',')) {
       given.stages.push_back(UNIDLE_TRY(WholeNumber("--stages", std::string(Trim(part)), 0, 1024)));
     }
     const auto count = static_cast<int>(given.stages.size());
-    if (std::accumulate(given.stages.begin(), given.stages.end(), 0L) != std::ssize(network.layers) || given.pp.value_or(count) != count) {
-      return InputError(fmt::format("--stages: give one number for each stage, adding up to the model's {} layers", network.layers.size()));
+    if (std::accumulate(given.stages.begin(), given.stages.end(), 0L) != std::ssize(network.layers) ||
+        given.pp.value_or(count) != count) {
+      return InputError(fmt::format("--stages: give one number for each stage, adding up to the model's {} layers",
+                                    network.layers.size()));
     }
     given.pp = count;
   }
@@ -76,7 +80,8 @@ Result<Recipe> RecipeFrom(const WorkloadFlags& flags, const Network& network) {
   std::ranges::transform(predict::Frameworks(), std::back_inserter(frameworks), &predict::Framework::name);
   recipe.method = UNIDLE_TRY(Choice("--method", flags.method, predict::kMethodNames, recipe.method));
   const char* usual_framework = recipe.method == predict::Method::kFull ? "pytorch" : "transformers";
-  recipe.framework = predict::Frameworks()[UNIDLE_TRY(OneOf("--framework", flags.framework.empty() ? usual_framework : flags.framework, frameworks))];
+  recipe.framework = predict::Frameworks()[UNIDLE_TRY(
+      OneOf("--framework", flags.framework.empty() ? usual_framework : flags.framework, frameworks))];
   recipe.optimizer = UNIDLE_TRY(Choice("--optimizer", flags.optimizer, predict::kOptimizerNames, recipe.optimizer));
   // Megatron-LM trains GPT-2-style models with its own fused softmax, as in its papers, unless told otherwise.
   const bool is_classic = recipe.framework.name == "megatron" && network.type == "gpt2";
@@ -91,7 +96,8 @@ Result<Recipe> RecipeFrom(const WorkloadFlags& flags, const Network& network) {
   recipe.lora_rank = UNIDLE_TRY(WholeIfGiven("--lora-rank", flags.lora_rank, 1, 4096)).value_or(16);
   recipe.allocator = UNIDLE_TRY(predict::AllocatorSettings::Parse(flags.allocator));
   const auto sequence = UNIDLE_TRY(WholeIfGiven("--seq-len", flags.sequence, 1, kLongestSequence));
-  const double usual = network.fixed_sequence > 0 ? network.fixed_sequence : std::min(network.positions > 0 ? network.positions : 4096, 4096.0);
+  const double usual = network.fixed_sequence > 0 ? network.fixed_sequence
+                                                  : std::min(network.positions > 0 ? network.positions : 4096, 4096.0);
   recipe.sequence = sequence ? *sequence : usual;
   return recipe;
 }
@@ -100,24 +106,33 @@ void AssumeForTraining(const WorkloadFlags& flags, const predict::Training& trai
   const Network& network = training.network;
   const Recipe& recipe = training.recipe;
   if (flags.sequence.empty() && network.fixed_sequence == 0) {
-    assumed.push_back({"sequence_length", fmt::format("Sequences of {} tokens, with no padding (--seq-len).", FormatAmount(recipe.sequence))});
+    assumed.push_back({"sequence_length", fmt::format("Sequences of {} tokens, with no padding (--seq-len).",
+                                                      FormatAmount(recipe.sequence))});
   }
   if (network.positions > 0 && recipe.sequence > network.positions) {
-    assumed.push_back({"beyond_positions", fmt::format("The model was built for {} positions, fewer than --seq-len.", FormatAmount(network.positions))});
+    assumed.push_back({"beyond_positions", fmt::format("The model was built for {} positions, fewer than --seq-len.",
+                                                       FormatAmount(network.positions))});
   }
   if (!training.global_batch && !training.given.accumulation) {
-    assumed.push_back({"global_batch", fmt::format("A global batch of {} samples, or the next that a layout allows (--global-batch).", training.usual_batch)});
+    assumed.push_back(
+        {"global_batch", fmt::format("A global batch of {} samples, or the next that a layout allows (--global-batch).",
+                                     training.usual_batch)});
   }
   if (flags.framework.empty() && !recipe.framework.hub_code) {
-    assumed.push_back({"framework", "Lean PyTorch code. Hugging Face's Trainer needs more memory: for that, add --framework transformers."});
+    assumed.push_back(
+        {"framework",
+         "Lean PyTorch code. Hugging Face's Trainer needs more memory: for that, add --framework transformers."});
   }
   if (network.HasExperts()) {
-    assumed.push_back({"even_routing", "Tokens choose their experts evenly. No training run of such a model was available to check against."});
+    assumed.push_back(
+        {"even_routing",
+         "Tokens choose their experts evenly. No training run of such a model was available to check against."});
   }
 }
 
 Result<predict::Training> TrainingFrom(const WorkloadFlags& flags, const Network& network, Assumed& assumed) {
-  predict::Training training{network, UNIDLE_TRY(RecipeFrom(flags, network)), !flags.precision.empty(), UNIDLE_TRY(GivenFrom(flags, network))};
+  predict::Training training{network, UNIDLE_TRY(RecipeFrom(flags, network)), !flags.precision.empty(),
+                             UNIDLE_TRY(GivenFrom(flags, network))};
   training.global_batch = UNIDLE_TRY(WholeIfGiven("--global-batch", flags.global_batch, 1, 1 << 24));
   training.usual_batch = training.recipe.method == predict::Method::kFull ? 256 : 32;
   Given& given = training.given;
@@ -136,7 +151,8 @@ Result<predict::Training> TrainingFrom(const WorkloadFlags& flags, const Network
   }
   if (given.accumulation && !given.micro_batch && !training.global_batch) {
     training.global_batch = training.usual_batch;
-    assumed.push_back({"global_batch", fmt::format("A global batch of {} samples (--global-batch).", training.usual_batch)});
+    assumed.push_back(
+        {"global_batch", fmt::format("A global batch of {} samples (--global-batch).", training.usual_batch)});
   }
   AssumeForTraining(flags, training, assumed);
   return training;
@@ -146,16 +162,24 @@ Result<predict::Serving> ServingFrom(const WorkloadFlags& flags, const Network& 
   predict::Serving serving{.network = network, .given = UNIDLE_TRY(GivenFrom(flags, network))};
   predict::Service& service = serving.service;
   const bool generates = network.causal && network.output_for_each_token;
-  const double usual = network.fixed_sequence > 0 ? network.fixed_sequence : std::min(1024.0, network.positions > 0 ? network.positions / (generates ? 2 : 1) : 1024);
-  service.input_tokens = UNIDLE_TRY(WholeIfGiven("--input-tokens", flags.input_tokens, 1, kLongestSequence)).value_or(static_cast<int>(std::max(1.0, usual)));
-  service.output_tokens = generates ? UNIDLE_TRY(WholeIfGiven("--output-tokens", flags.output_tokens, 1, kLongestSequence)).value_or(256) : 0;
+  const double usual = network.fixed_sequence > 0
+                           ? network.fixed_sequence
+                           : std::min(1024.0, network.positions > 0 ? network.positions / (generates ? 2 : 1) : 1024);
+  service.input_tokens = UNIDLE_TRY(WholeIfGiven("--input-tokens", flags.input_tokens, 1, kLongestSequence))
+                             .value_or(static_cast<int>(std::max(1.0, usual)));
+  service.output_tokens =
+      generates ? UNIDLE_TRY(WholeIfGiven("--output-tokens", flags.output_tokens, 1, kLongestSequence)).value_or(256)
+                : 0;
   if (!flags.precision.empty()) {
-    service.weights = UNIDLE_TRY(TypeFrom("--precision", flags.precision, {"fp32", "bf16", "fp16", "fp8", "fp4", "int8", "int4"}));
+    service.weights =
+        UNIDLE_TRY(TypeFrom("--precision", flags.precision, {"fp32", "bf16", "fp16", "fp8", "fp4", "int8", "int4"}));
     service.unpacks = Lower(flags.precision).starts_with("int");
   } else if (network.stored_type) {
     service.weights = *network.stored_type;
     service.unpacks = service.weights == NumberType::kFp4;
-    assumed.push_back({"stored_precision", fmt::format("Weights of {} bits, as the config says that they are stored (--precision).", 8 * BytesOf(service.weights))});
+    assumed.push_back(
+        {"stored_precision", fmt::format("Weights of {} bits, as the config says that they are stored (--precision).",
+                                         8 * BytesOf(service.weights))});
   }
   service.cache = service.weights == NumberType::kFp32 ? service.weights : service.cache;
   if (!flags.kv_precision.empty()) {
@@ -165,11 +189,15 @@ Result<predict::Serving> ServingFrom(const WorkloadFlags& flags, const Network& 
   serving.first_token_s = UNIDLE_TRY(SecondsIfGiven("--ttft", flags.ttft));
   serving.per_token_s = UNIDLE_TRY(SecondsIfGiven("--tpot", flags.tpot));
   if (generates && network.positions > 0 && service.input_tokens + service.output_tokens > network.positions) {
-    assumed.push_back({"beyond_positions", fmt::format("The model was built for {} positions, fewer than a request has.", FormatAmount(network.positions))});
+    assumed.push_back(
+        {"beyond_positions", fmt::format("The model was built for {} positions, fewer than a request has.",
+                                         FormatAmount(network.positions))});
   }
   if (!serving.batch) {
-    assumed.push_back({"serving_batch", fmt::format("A server that is always busy, with the largest batch up to 256 that {} (--batch).",
-                                                    serving.per_token_s || !generates ? "meets the limits" : "gives a token every 50 ms")});
+    assumed.push_back(
+        {"serving_batch",
+         fmt::format("A server that is always busy, with the largest batch up to 256 that {} (--batch).",
+                     serving.per_token_s || !generates ? "meets the limits" : "gives a token every 50 ms")});
   }
   assumed.push_back({"load_time", "Loading takes 30 s, and the time to read the weights at 2 GB/s on each node."});
   return serving;
@@ -181,10 +209,12 @@ Result<predict::DryRun> DryRunFrom(const WorkloadFlags& flags, Assumed& assumed)
   UNIDLE_TRY(predict::AllocatorSettings::Parse(flags.allocator));
   Progress progress;
   progress.Show("Running the script without a GPU");
-  Result<Recording> recording = node::RecordDryRun(flags.command, steps, DurationOf(timeout_s).value_or(std::chrono::hours{24}));
+  Result<Recording> recording =
+      node::RecordDryRun(flags.command, steps, DurationOf(timeout_s).value_or(std::chrono::hours{24}));
   progress.Clear();
   predict::DryRun dry_run{UNIDLE_TRY(std::move(recording))};
-  dry_run.allocator = UNIDLE_TRY(predict::AllocatorSettings::Parse(flags.allocator.empty() ? dry_run.recording.allocator : flags.allocator));
+  dry_run.allocator = UNIDLE_TRY(
+      predict::AllocatorSettings::Parse(flags.allocator.empty() ? dry_run.recording.allocator : flags.allocator));
   assumed.insert(assumed.end(), dry_run.recording.assumptions.begin(), dry_run.recording.assumptions.end());
   assumed.push_back({"data_keeps_up", "Data arrives as fast as the GPU takes it, and cuDNN needs no workspace."});
   return dry_run;
@@ -202,11 +232,13 @@ Result<Length> LengthFrom(const WorkloadFlags& flags) {
   length.epochs = UNIDLE_TRY(Large("--epochs", flags.epochs));
   length.dataset_tokens = UNIDLE_TRY(Large("--dataset-tokens", flags.dataset_tokens));
   length.dataset_samples = UNIDLE_TRY(Large("--dataset-samples", flags.dataset_samples));
-  if (std::ranges::count_if(std::array{length.tokens, length.steps, length.epochs}, [](const auto& n) { return n.has_value(); }) > 1) {
+  if (std::ranges::count_if(std::array{length.tokens, length.steps, length.epochs},
+                            [](const auto& n) { return n.has_value(); }) > 1) {
     return InputError("give one of --tokens, --steps and --epochs");
   }
   if ((length.dataset_tokens && length.dataset_samples) || (flags.serve && (length.steps || length.epochs))) {
-    return InputError("give one of --dataset-tokens and --dataset-samples; with --serve, only --tokens counts the work");
+    return InputError(
+        "give one of --dataset-tokens and --dataset-samples; with --serve, only --tokens counts the work");
   }
   if (!length.tokens && !length.steps && (length.dataset_tokens || length.dataset_samples)) {
     length.epochs = length.epochs.value_or(1);
@@ -217,12 +249,14 @@ Result<Length> LengthFrom(const WorkloadFlags& flags) {
 Result<std::optional<double>> WorkOf(Length length, const predict::Request& request) {
   const auto* dry_run = std::get_if<predict::DryRun>(&request.workload);
   if (length.steps) {
-    return *length.steps * (dry_run != nullptr ? dry_run->recording.ranks : *std::get<predict::Training>(request.workload).global_batch);
+    return *length.steps * (dry_run != nullptr ? dry_run->recording.ranks
+                                               : *std::get<predict::Training>(request.workload).global_batch);
   }
   if (length.epochs && length.dataset_tokens) {
     length.tokens = *length.epochs * *length.dataset_tokens;
   } else if (length.epochs) {
-    const auto samples = length.dataset_samples || dry_run == nullptr ? length.dataset_samples : dry_run->recording.samples_per_epoch;
+    const auto samples =
+        length.dataset_samples || dry_run == nullptr ? length.dataset_samples : dry_run->recording.samples_per_epoch;
     if (!samples || !SamplesPerWork(request)) {
       return InputError("--epochs needs --dataset-samples or --dataset-tokens, or give --steps");
     }
@@ -248,8 +282,10 @@ Status RefuseUnused(WorkloadFlags& flags) {
     if (!is_dry && (group == kDryRun || (group == kServing && !flags.serve))) {
       return InputError(option.name + (group == kDryRun ? " needs a command after --" : " needs --serve"));
     }
-    if (flags.serve && (group == kTraining || option.name == "--allocator" || (group == kLayout && !IsOneOf(option.name, {"--tp", "--pp"})))) {
-      return InputError(option.name + " is for training; with --serve, see --input-tokens, --output-tokens and --batch");
+    if (flags.serve && (group == kTraining || option.name == "--allocator" ||
+                        (group == kLayout && !IsOneOf(option.name, {"--tp", "--pp"})))) {
+      return InputError(option.name +
+                        " is for training; with --serve, see --input-tokens, --output-tokens and --batch");
     }
   }
   return {};
@@ -269,7 +305,9 @@ std::vector<Option> WorkloadFlags::Options() {
       {"--dataset-tokens", &dataset_tokens, "N", "The dataset's size", kLength},
       {"--dataset-samples", &dataset_samples, "N", "Or that, in samples", kLength},
       {"--method", &method, "NAME", "full (the default), lora or qlora", kTraining},
-      {"--framework", &framework, "NAME", "pytorch (the default), transformers (that for adapters), deepspeed, megatron, nanotron, torchtitan, torchtune", kTraining},
+      {"--framework", &framework, "NAME",
+       "pytorch (the default), transformers (that for adapters), deepspeed, megatron, nanotron, torchtitan, torchtune",
+       kTraining},
       {"--seq-len", &sequence, "N", "Tokens in a sample (up to 4096)", kTraining},
       {"--global-batch", &global_batch, "N", "Samples in a step (256; 32 for adapters)", kTraining},
       {"--optimizer", &optimizer, "NAME", "adamw (the default), adamw-8bit, sgd or adafactor", kTraining},
@@ -307,7 +345,8 @@ Status WorkloadFlags::Describe(predict::Request& request, Assumed& assumed) {
   }
   UNIDLE_TRY(RefuseUnused(*this));
   const Length length = UNIDLE_TRY(LengthFrom(*this));
-  if (!length.tokens && !length.steps && !length.epochs && (request.deadline_s || request.budget || request.egress_bytes)) {
+  if (!length.tokens && !length.steps && !length.epochs &&
+      (request.deadline_s || request.budget || request.egress_bytes)) {
     return InputError("--deadline, --budget and --egress need the amount of work: --tokens, --steps or --epochs");
   }
   if (model.ends_with(".py")) {
@@ -317,7 +356,8 @@ Status WorkloadFlags::Describe(predict::Request& request, Assumed& assumed) {
     Input input = UNIDLE_TRY(OpenModelConfig(model));
     const Network network = UNIDLE_TRY(ReadModelConfig(input));
     if (network.tower_parameters > 0) {
-      assumed.push_back({"text_only", "Inputs are text. The vision tower's weights count, and its work on images does not."});
+      assumed.push_back(
+          {"text_only", "Inputs are text. The vision tower's weights count, and its work on images does not."});
     }
     if (serve) {
       request.workload = UNIDLE_TRY(ServingFrom(*this, network, assumed));

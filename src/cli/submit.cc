@@ -51,7 +51,8 @@ Result<std::string> NameFrom(const SubmitFlags& flags) {
   const auto is_lower = [](char c) { return c >= 'a' && c <= 'z'; };
   if (name.size() > 52 || !is_lower(name[0]) || name.back() == '-' ||
       !std::ranges::all_of(name, [&](char c) { return is_lower(c) || IsDigit(c) || c == '-'; })) {
-    return InputError("--name " + Quoted(name) + ": use up to 52 small letters, digits and inner hyphens, starting with a letter");
+    return InputError("--name " + Quoted(name) +
+                      ": use up to 52 small letters, digits and inner hyphens, starting with a letter");
   }
   return name;
 }
@@ -69,10 +70,12 @@ Status ChangeChoice(const SubmitFlags& flags, Choice& choice) {
   }
   choice.partition = flags.partition.empty() ? choice.partition : flags.partition;
   choice.cpus_per_node = UNIDLE_TRY(WholeIfGiven("--cpus", flags.cpus, 1, 100'000)).value_or(choice.cpus_per_node);
-  choice.host_bytes_per_node = std::min(1e15, UNIDLE_TRY(BytesIfGiven("--memory", flags.memory)).value_or(choice.host_bytes_per_node));
+  choice.host_bytes_per_node =
+      std::min(1e15, UNIDLE_TRY(BytesIfGiven("--memory", flags.memory)).value_or(choice.host_bytes_per_node));
   for (const std::string& variable : flags.variables) {
     const auto [name, value] = Cut(variable, '=');
-    if (!variable.contains('=') || name.empty() || IsDigit(name[0]) || !std::ranges::all_of(name, [](char c) { return IsLetter(c) || IsDigit(c) || c == '_'; })) {
+    if (!variable.contains('=') || name.empty() || IsDigit(name[0]) ||
+        !std::ranges::all_of(name, [](char c) { return IsLetter(c) || IsDigit(c) || c == '_'; })) {
       return InputError("--env " + Quoted(name) + ": write NAME=VALUE");
     }
     std::erase_if(choice.environment, [given = name](const auto& entry) { return entry.first == given; });
@@ -91,7 +94,8 @@ Result<Submission> SubmissionFrom(const SubmitFlags& flags) {
                         .workdir = flags.workdir};
   UNIDLE_TRY(ChangeChoice(flags, submission.choice));
   constexpr auto kLaunchers = std::to_array<std::string_view>({"auto", "torchrun", "none"});
-  submission.launcher = static_cast<controller::Launcher>(UNIDLE_TRY(OneOf("--launcher", flags.launcher.empty() ? "auto" : flags.launcher, kLaunchers)));
+  submission.launcher = static_cast<controller::Launcher>(
+      UNIDLE_TRY(OneOf("--launcher", flags.launcher.empty() ? "auto" : flags.launcher, kLaunchers)));
   for (const std::string& mount : flags.mounts) {
     submission.mounts.push_back(UNIDLE_TRY(controller::Mount::Parse(mount)));
   }
@@ -100,7 +104,8 @@ Result<Submission> SubmissionFrom(const SubmitFlags& flags) {
     limit_s = *slowest * kSlack + kStartS;
   }
   if ((!limit_s && !submission.choice.serves) || limit_s > kLongestS) {
-    return InputError("the plan has no run time below ten years; give --time-limit, or plan with --tokens, --steps or --epochs");
+    return InputError(
+        "the plan has no run time below ten years; give --time-limit, or plan with --tokens, --steps or --epochs");
   }
   submission.minutes = limit_s ? std::optional(static_cast<int>(std::ceil(*limit_s / 60))) : std::nullopt;
   return submission;
@@ -113,10 +118,12 @@ Notes Cautions(const Submission& submission, std::string_view target) {
     notes.Warn("tight_memory", "this option is too near the GPU's memory to be sure that it fits");
   }
   if (target != "skypilot" && submission.gpu_type.empty() && choice.provider != kOwnCluster) {
-    notes.Warn("gpu_type_guessed", "the cluster's name for this GPU is a guess; give --gpu-type, or plan with --cluster", choice.gpu);
+    notes.Warn("gpu_type_guessed",
+               "the cluster's name for this GPU is a guess; give --gpu-type, or plan with --cluster", choice.gpu);
   }
   if (target != "skypilot" && choice.is_confined) {
-    notes.Warn("region_unchecked", "the plan is limited to certain regions, and where this cluster stands is not checked");
+    notes.Warn("region_unchecked",
+               "the plan is limited to certain regions, and where this cluster stands is not checked");
   }
   return notes;
 }
@@ -128,7 +135,8 @@ struct Outcome {
 
 Result<Outcome> ToKubernetes(const SubmitFlags& flags, const Submission& submission, Notes& notes) {
   constexpr auto kGroups = std::to_array<std::string_view>({"none", "coscheduling", "volcano"});
-  const std::size_t group = UNIDLE_TRY(OneOf("--pod-group", flags.pod_group.empty() ? "none" : flags.pod_group, kGroups));
+  const std::size_t group =
+      UNIDLE_TRY(OneOf("--pod-group", flags.pod_group.empty() ? "none" : flags.pod_group, kGroups));
   const controller::KubernetesOptions options{flags.name_space, flags.scheduler, flags.queue, flags.gpu_label,
                                               static_cast<controller::KubernetesOptions::PodGroup>(group)};
   Outcome outcome;
@@ -136,7 +144,9 @@ Result<Outcome> ToKubernetes(const SubmitFlags& flags, const Submission& submiss
     outcome.text += (outcome.text.empty() ? "" : "---\n") + manifest.yaml;
   }
   if (submission.choice.nodes > 1 && flags.scheduler.empty() && flags.queue.empty() && group == 0) {
-    notes.Warn("no_gang_scheduler", "the default scheduler may start some pods and not the others; see --queue, --scheduler and --pod-group");
+    notes.Warn(
+        "no_gang_scheduler",
+        "the default scheduler may start some pods and not the others; see --queue, --scheduler and --pod-group");
   }
   if (flags.apply) {
     const KubeConnection connection = UNIDLE_TRY(LoadKubeConnection(flags.kubeconfig, flags.context));
@@ -149,7 +159,8 @@ Result<Outcome> Submit(const SubmitFlags& flags, std::string_view target, const 
   if (target == "kubernetes") {
     return ToKubernetes(flags, submission, notes);
   }
-  Outcome outcome{UNIDLE_TRY(target == "slurm" ? SbatchScript(submission, {flags.qos, flags.pyxis}) : SkyPilotTask(submission))};
+  Outcome outcome{
+      UNIDLE_TRY(target == "slurm" ? SbatchScript(submission, {flags.qos, flags.pyxis}) : SkyPilotTask(submission))};
   if (flags.apply && target == "slurm") {
     outcome.id = UNIDLE_TRY(controller::SubmitToSlurm(outcome.text));
   } else if (flags.apply) {
@@ -163,7 +174,8 @@ Status RunCommand(const SubmitFlags& flags, const std::vector<Option>& options) 
   if (flags.plan.empty() || flags.to.empty()) {
     return InputError("name a saved plan, and where to run it: --to slurm, kubernetes or skypilot");
   }
-  const std::string_view target = kTargets[UNIDLE_TRY(OneOf("--to", flags.to == "k8s" ? "kubernetes" : flags.to, kTargets))];
+  const std::string_view target =
+      kTargets[UNIDLE_TRY(OneOf("--to", flags.to == "k8s" ? "kubernetes" : flags.to, kTargets))];
   for (const Option& option : options) {
     if (IsOneOf(option.group, {kSlurm, kKubernetes}) && Lower(option.group) != target && IsGiven(option)) {
       return InputError(fmt::format("{} is for {}", option.name, option.group));
@@ -175,7 +187,8 @@ Status RunCommand(const SubmitFlags& flags, const std::vector<Option>& options) 
   std::cerr << TerminalWarnings(notes);
   UNIDLE_TRY(outcome);
   if (flags.json) {
-    return Print(SubmissionJson({std::string(target), submission.name, outcome->text, outcome->id, submission.minutes}, notes));
+    return Print(
+        SubmissionJson({std::string(target), submission.name, outcome->text, outcome->id, submission.minutes}, notes));
   }
   return Print(flags.apply ? fmt::format("Submitted {} to {}\n", ForTerminal(outcome->id), target) : outcome->text);
 }
@@ -217,7 +230,8 @@ Subcommand SubmitCommand() {
   return {"submit",
           "Run a command on a plan's hardware, through Slurm, Kubernetes or SkyPilot",
           "  unidle submit plan.json --to slurm --account vision -- python train.py\n"
-          "  unidle submit plan.json --to kubernetes --image pytorch/pytorch --mount data:/data --apply -- python train.py\n"
+          "  unidle submit plan.json --to kubernetes --image pytorch/pytorch --mount data:/data --apply -- python "
+          "train.py\n"
           "  unidle submit plan.json --option 3 --to skypilot -- python train.py > task.yaml",
           options,
           [flags, options] { return RunCommand(*flags, options); },

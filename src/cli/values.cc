@@ -41,9 +41,11 @@ Result<std::optional<int>> WholeIfGiven(const char* flag, const std::string& tex
 Result<std::optional<double>> SecondsIfGiven(const char* flag, const std::string& text) {
   const auto number = ParseWithSuffix(text);
   const auto duration = ParseDuration(text);
-  const double seconds = number && number->second == "ms" ? number->first / 1e3 : Seconds(duration.value_or(Duration{}));
+  const double seconds =
+      number && number->second == "ms" ? number->first / 1e3 : Seconds(duration.value_or(Duration{}));
   if (!text.empty() && seconds <= 0) {
-    return InputError(fmt::format("{} {}: write a time with its unit, such as 50ms, 90s, 48h or 7d", flag, Quoted(text)));
+    return InputError(
+        fmt::format("{} {}: write a time with its unit, such as 50ms, 90s, 48h or 7d", flag, Quoted(text)));
   }
   return text.empty() ? std::nullopt : std::optional(seconds);
 }
@@ -55,7 +57,8 @@ Result<std::optional<double>> BytesIfGiven(const char* flag, const std::string& 
   const auto number = ParseWithSuffix(text);
   const std::string unit = number ? Lower(number->second) : "";
   const std::size_t power = unit.empty() ? std::string_view::npos : std::string_view("kmgtp").find(unit[0]);
-  if (power == std::string_view::npos || !IsOneOf(unit.substr(1), {"", "b", "i", "ib"}) || number->first < 0 || number->first > 1e9) {
+  if (power == std::string_view::npos || !IsOneOf(unit.substr(1), {"", "b", "i", "ib"}) || number->first < 0 ||
+      number->first > 1e9) {
     return InputError(fmt::format("{} {}: write a size with its unit, such as 500GB or 64GiB", flag, Quoted(text)));
   }
   return number->first * std::pow(unit.substr(1) == "b" ? 1000.0 : 1024.0, static_cast<double>(power + 1));
@@ -64,7 +67,8 @@ Result<std::optional<double>> BytesIfGiven(const char* flag, const std::string& 
 Result<std::size_t> OneOf(const char* flag, const std::string& text, std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, Squash(text), Squash);
   if (found == names.end()) {
-    return InputError(fmt::format("{} {}: choose from {}", flag, Quoted(text), Join({names.begin(), names.end()}, ", ")));
+    return InputError(
+        fmt::format("{} {}: choose from {}", flag, Quoted(text), Join({names.begin(), names.end()}, ", ")));
   }
   return static_cast<std::size_t>(found - names.begin());
 }

@@ -1,7 +1,5 @@
 #include "cli/work_flags.h"
 
-
-
 #include "base/escape.h"
 #include "cli/values.h"
 

@@ -26,11 +26,14 @@ std::string FirstSet(Words variables, std::string otherwise) {
   return otherwise;
 }
 
-fs::path HubHome() { return FirstSet({"HF_HOME"}, FirstSet({"XDG_CACHE_HOME"}, Environment("HOME") + "/.cache") + "/huggingface"); }
+fs::path HubHome() {
+  return FirstSet({"HF_HOME"}, FirstSet({"XDG_CACHE_HOME"}, Environment("HOME") + "/.cache") + "/huggingface");
+}
 
 bool IsHubWord(std::string_view word) {
-  return !word.empty() && word[0] != '.' && word[0] != '-' &&
-         std::ranges::all_of(word, [](char c) { return IsLetter(c) || IsDigit(c) || c == '-' || c == '_' || c == '.'; });
+  return !word.empty() && word[0] != '.' && word[0] != '-' && std::ranges::all_of(word, [](char c) {
+    return IsLetter(c) || IsDigit(c) || c == '-' || c == '_' || c == '.';
+  });
 }
 
 // A slip in a path must not be sent anywhere.
@@ -56,14 +59,16 @@ Result<Input> Download(std::string_view name, std::string_view revision) {
   const std::string token(Trim(FirstSet({"HF_TOKEN"}, saved)));
   std::string url = fmt::format("{}/{}/resolve/{}/config.json", endpoint, name, revision);
   for (int redirects = 0; redirects <= kMostRedirects; ++redirects) {
-    HttpClient client({.bearer_token = url.starts_with(endpoint + "/") ? token : "", .timeout = std::chrono::seconds{30}});
+    HttpClient client(
+        {.bearer_token = url.starts_with(endpoint + "/") ? token : "", .timeout = std::chrono::seconds{30}});
     HttpReply reply = UNIDLE_TRY(client.Get(url));
     if (reply.status == 200) {
       return Input::FromBytes(std::move(reply.body), std::string(name));
     }
     if (reply.status == 401 || reply.status == 403 || reply.status == 404) {
-      return InputError(fmt::format("{} is no file or folder here, and {} answered {}. For a gated or private model, set HF_TOKEN",
-                                    Quoted(name), DisplayUrl(endpoint), reply.status));
+      return InputError(
+          fmt::format("{} is no file or folder here, and {} answered {}. For a gated or private model, set HF_TOKEN",
+                      Quoted(name), DisplayUrl(endpoint), reply.status));
     }
     if (reply.location.empty()) {
       return ExternalError(fmt::format("{} answered {}", DisplayUrl(url), reply.status));
@@ -78,7 +83,8 @@ Result<Input> Download(std::string_view name, std::string_view revision) {
 Result<Input> OpenModelConfig(const std::string& source) {
   std::error_code ignored;
   if (fs::is_directory(source, ignored)) {
-    const bool is_adapter = !fs::exists(fs::path(source) / "config.json", ignored) && fs::exists(fs::path(source) / "adapter_config.json", ignored);
+    const bool is_adapter = !fs::exists(fs::path(source) / "config.json", ignored) &&
+                            fs::exists(fs::path(source) / "adapter_config.json", ignored);
     return Input::Open(fs::path(source) / (is_adapter ? "adapter_config.json" : "config.json"));
   }
   const auto [name, given_revision] = Cut(source, '@');
@@ -90,7 +96,8 @@ Result<Input> OpenModelConfig(const std::string& source) {
     return Input::Open(cached);
   }
   if (IsOneOf(Lower(Environment("HF_HUB_OFFLINE")), {"1", "true", "yes", "on"})) {
-    return InputError(Quoted(source) + " is no file or folder here and is not in the hub's cache, and HF_HUB_OFFLINE is set");
+    return InputError(Quoted(source) +
+                      " is no file or folder here and is not in the hub's cache, and HF_HUB_OFFLINE is set");
   }
   return Download(name, revision);
 }

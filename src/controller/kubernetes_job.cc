@@ -19,13 +19,22 @@ using PodGroup = KubernetesOptions::PodGroup;
 
 // As GPU Feature Discovery labels nodes, where that is not "NVIDIA-" and the table's name.
 constexpr auto kProducts = std::to_array<std::pair<std::string_view, std::string_view>>({
-    {"H100 SXM", "NVIDIA-H100-80GB-HBM3"}, {"H200 SXM", "NVIDIA-H200"}, {"GH200", "NVIDIA-GH200-480GB"},
-    {"A100 SXM 40GB", "NVIDIA-A100-SXM4-40GB"}, {"A100 SXM 80GB", "NVIDIA-A100-SXM4-80GB"},
-    {"A100 PCIe 40GB", "NVIDIA-A100-PCIE-40GB"}, {"A100 PCIe 80GB", "NVIDIA-A100-80GB-PCIe"},
-    {"V100 SXM 16GB", "Tesla-V100-SXM2-16GB"}, {"V100 SXM 32GB", "Tesla-V100-SXM2-32GB"},
-    {"V100 PCIe 16GB", "Tesla-V100-PCIE-16GB"}, {"V100 PCIe 32GB", "Tesla-V100-PCIE-32GB"}, {"T4", "Tesla-T4"},
-    {"RTX 6000 Ada", "NVIDIA-RTX-6000-Ada-Generation"}, {"RTX PRO 6000", "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition"},
-    {"MI300X", "AMD_Instinct_MI300X_OAM"}, {"MI325X", "AMD_Instinct_MI325_OAM"},
+    {"H100 SXM", "NVIDIA-H100-80GB-HBM3"},
+    {"H200 SXM", "NVIDIA-H200"},
+    {"GH200", "NVIDIA-GH200-480GB"},
+    {"A100 SXM 40GB", "NVIDIA-A100-SXM4-40GB"},
+    {"A100 SXM 80GB", "NVIDIA-A100-SXM4-80GB"},
+    {"A100 PCIe 40GB", "NVIDIA-A100-PCIE-40GB"},
+    {"A100 PCIe 80GB", "NVIDIA-A100-80GB-PCIe"},
+    {"V100 SXM 16GB", "Tesla-V100-SXM2-16GB"},
+    {"V100 SXM 32GB", "Tesla-V100-SXM2-32GB"},
+    {"V100 PCIe 16GB", "Tesla-V100-PCIE-16GB"},
+    {"V100 PCIe 32GB", "Tesla-V100-PCIE-32GB"},
+    {"T4", "Tesla-T4"},
+    {"RTX 6000 Ada", "NVIDIA-RTX-6000-Ada-Generation"},
+    {"RTX PRO 6000", "NVIDIA-RTX-PRO-6000-Blackwell-Server-Edition"},
+    {"MI300X", "AMD_Instinct_MI300X_OAM"},
+    {"MI325X", "AMD_Instinct_MI325_OAM"},
 });
 
 // The kubelet expands $(NAME) in a command and in variables, and reads $$ as $.
@@ -61,7 +70,9 @@ Manifest ManifestOf(const std::string& version, const char* kind, const Object& 
 Object Environment(const Submission& submission) {
   const Choice& choice = submission.choice;
   Object variables = Object::array();
-  const auto set = [&](const std::string& name, const std::string& value) { variables.push_back({{"name", name}, {"value", value}}); };
+  const auto set = [&](const std::string& name, const std::string& value) {
+    variables.push_back({{"name", name}, {"value", value}});
+  };
   for (const auto& [name, value] : choice.environment) {
     set(name, Literal(value));
   }
@@ -84,9 +95,13 @@ Object PodSpec(const Submission& submission, const KubernetesOptions& options, s
   const char* resource = submission.IsAmd() ? "amd.com/gpu" : "nvidia.com/gpu";
   const std::string memory = fmt::format("{}Mi", submission.HostMebibytes());
   std::ranges::transform(command, command.begin(), Literal);
-  Object container = {{"name", "main"}, {"image", submission.image}, {"command", command}, {"env", Environment(submission)},
-                      {"resources", {{"requests", {{"cpu", choice.cpus_per_node}, {"memory", memory}}},
-                                     {"limits", {{"memory", memory}, {resource, choice.gpus_per_node}}}}}};
+  Object container = {{"name", "main"},
+                      {"image", submission.image},
+                      {"command", command},
+                      {"env", Environment(submission)},
+                      {"resources",
+                       {{"requests", {{"cpu", choice.cpus_per_node}, {"memory", memory}}},
+                        {"limits", {{"memory", memory}, {resource, choice.gpus_per_node}}}}}};
   if (!submission.workdir.empty()) {
     container["workingDir"] = submission.workdir;
   }
@@ -95,8 +110,9 @@ Object PodSpec(const Submission& submission, const KubernetesOptions& options, s
   container["volumeMounts"].push_back({{"name", "shm"}, {"mountPath", "/dev/shm"}});
   for (const Mount& mount : submission.mounts) {
     const std::string name = fmt::format("mount-{}", volumes.size());
-    volumes.push_back(mount.source.starts_with('/') ? Object{{"name", name}, {"hostPath", {{"path", mount.source}}}}
-                                                    : Object{{"name", name}, {"persistentVolumeClaim", {{"claimName", mount.source}}}});
+    volumes.push_back(mount.source.starts_with('/')
+                          ? Object{{"name", name}, {"hostPath", {{"path", mount.source}}}}
+                          : Object{{"name", name}, {"persistentVolumeClaim", {{"claimName", mount.source}}}});
     container["volumeMounts"].push_back({{"name", name}, {"mountPath", mount.target}, {"readOnly", mount.read_only}});
   }
   Object spec = {{"restartPolicy", "Never"}};
@@ -104,9 +120,11 @@ Object PodSpec(const Submission& submission, const KubernetesOptions& options, s
   if (submission.minutes) {
     spec["activeDeadlineSeconds"] = std::int64_t{*submission.minutes} * 60;
   }
-  const std::string scheduler = options.scheduler.empty() && options.pod_group == PodGroup::kVolcano ? "volcano" : options.scheduler;
-  for (const auto& [key, value] : {std::pair("schedulerName", scheduler), std::pair("serviceAccountName", submission.account),
-                                   std::pair("subdomain", choice.nodes > 1 ? submission.name : "")}) {
+  const std::string scheduler =
+      options.scheduler.empty() && options.pod_group == PodGroup::kVolcano ? "volcano" : options.scheduler;
+  for (const auto& [key, value] :
+       {std::pair("schedulerName", scheduler), std::pair("serviceAccountName", submission.account),
+        std::pair("subdomain", choice.nodes > 1 ? submission.name : "")}) {
     if (!value.empty()) {
       spec[key] = value;
     }
@@ -143,7 +161,8 @@ Object PodMetadata(const Submission& submission, const KubernetesOptions& option
 
 std::pair<std::string, std::string> GpuSelector(const Submission& submission, const KubernetesOptions& options) {
   const Choice& choice = submission.choice;
-  std::string value = submission.gpu_type.empty() && choice.provider == kOwnCluster ? choice.gpu_name : submission.gpu_type;
+  std::string value =
+      submission.gpu_type.empty() && choice.provider == kOwnCluster ? choice.gpu_name : submission.gpu_type;
   if (value.empty()) {
     const auto* known = std::ranges::find(kProducts, choice.gpu, &decltype(kProducts)::value_type::first);
     const bool is_geforce = choice.gpu.starts_with("RTX ") && choice.gpu.size() > 4 && IsDigit(choice.gpu[4]);
@@ -151,7 +170,9 @@ std::pair<std::string, std::string> GpuSelector(const Submission& submission, co
     std::ranges::replace(value, ' ', '-');
   }
   // Google's names are the only ones in lower case.
-  const char* usual = submission.IsAmd() ? "amd.com/gpu.product-name" : (value.starts_with("nvidia-") ? "cloud.google.com/gke-accelerator" : "nvidia.com/gpu.product");
+  const char* usual = submission.IsAmd() ? "amd.com/gpu.product-name"
+                                         : (value.starts_with("nvidia-") ? "cloud.google.com/gke-accelerator"
+                                                                         : "nvidia.com/gpu.product");
   return {options.gpu_label.empty() ? usual : options.gpu_label, value == "any" ? "" : value};
 }
 
@@ -169,21 +190,26 @@ Result<std::vector<Manifest>> Manifests(const Submission& submission, const Kube
   if (nodes > 1) {
     job.update({{"completionMode", "Indexed"}, {"completions", nodes}, {"parallelism", nodes}});
   }
-  job["template"] = {{"metadata", PodMetadata(submission, options)}, {"spec", PodSpec(submission, options, UNIDLE_TRY(NodeCommand(submission)))}};
+  job["template"] = {{"metadata", PodMetadata(submission, options)},
+                     {"spec", PodSpec(submission, options, UNIDLE_TRY(NodeCommand(submission)))}};
   Object job_metadata = metadata;
   if (!options.queue.empty()) {
     job_metadata["labels"]["kueue.x-k8s.io/queue-name"] = options.queue;
   }
   std::vector manifests{ManifestOf("batch/v1", "Job", job_metadata, job)};
   if (nodes > 1) {
-    manifests.push_back(ManifestOf("v1", "Service", metadata, {{"clusterIP", "None"}, {"publishNotReadyAddresses", true}, {"selector", {{"job-name", submission.name}}}}));
+    manifests.push_back(ManifestOf(
+        "v1", "Service", metadata,
+        {{"clusterIP", "None"}, {"publishNotReadyAddresses", true}, {"selector", {{"job-name", submission.name}}}}));
   }
   if (nodes > 1 && options.pod_group != PodGroup::kNone) {
     Object group = {{"minMember", nodes}};
     if (options.pod_group == PodGroup::kVolcano && !options.queue.empty()) {
       group["queue"] = options.queue;
     }
-    manifests.push_back(ManifestOf(options.pod_group == PodGroup::kVolcano ? "scheduling.volcano.sh/v1beta1" : "scheduling.x-k8s.io/v1alpha1", "PodGroup", metadata, group));
+    manifests.push_back(ManifestOf(
+        options.pod_group == PodGroup::kVolcano ? "scheduling.volcano.sh/v1beta1" : "scheduling.x-k8s.io/v1alpha1",
+        "PodGroup", metadata, group));
   }
   return manifests;
 } catch (const nlohmann::json::type_error&) {

@@ -16,18 +16,21 @@ class Api {
 
   // Returns the new object's uid.
   Result<std::string> Create(const Manifest& manifest, const std::string& body, std::string_view query = "") {
-    const HttpReply reply = UNIDLE_TRY(client_.Send("POST", Url(manifest) + "?fieldValidation=Strict" + std::string(query), body));
+    const HttpReply reply =
+        UNIDLE_TRY(client_.Send("POST", Url(manifest) + "?fieldValidation=Strict" + std::string(query), body));
     const Json answer = parser_.Parse(reply.body).value_or(Json());
     if (reply.status != 201) {
       const std::string_view message = answer["message"].String();
-      return ExternalError(fmt::format("{} answered {}: {}", DisplayUrl(Url(manifest)), reply.status,
-                                       message.empty() ? "the cluster may not have this kind of object" : Shorten(message, 600)));
+      return ExternalError(
+          fmt::format("{} answered {}: {}", DisplayUrl(Url(manifest)), reply.status,
+                      message.empty() ? "the cluster may not have this kind of object" : Shorten(message, 600)));
     }
     return answer["metadata"]["uid"].Text();
   }
 
   bool Delete(const Manifest& manifest, const std::string& name) {
-    const auto reply = client_.Send("DELETE", Url(manifest) + "/" + ForUrl(name), R"({"propagationPolicy": "Background"})");
+    const auto reply =
+        client_.Send("DELETE", Url(manifest) + "/" + ForUrl(name), R"({"propagationPolicy": "Background"})");
     return reply && reply->status / 100 == 2;
   }
 
@@ -61,15 +64,19 @@ Result<std::string> SubmitToKubernetes(const Submission& submission, KubernetesO
     UNIDLE_TRY(api.Create(manifest, manifest.json, "&dryRun=All"));
   }
   if (const auto [label, value] = GpuSelector(submission, options); !value.empty() && !api.MayHaveNode(label, value)) {
-    notes.Warn("no_such_node", "no node has this label now, so the Job will wait; see --gpu-type and --gpu-label", label + "=" + value);
+    notes.Warn("no_such_node", "no node has this label now, so the Job will wait; see --gpu-type and --gpu-label",
+               label + "=" + value);
   }
   const std::string uid = UNIDLE_TRY(api.Create(manifests[0], manifests[0].json));
   for (const Manifest& manifest : std::span(manifests).subspan(1)) {
     auto owned = nlohmann::json::parse(manifest.json);
-    owned["metadata"]["ownerReferences"].push_back({{"apiVersion", "batch/v1"}, {"kind", "Job"}, {"name", submission.name}, {"uid", uid}});
+    owned["metadata"]["ownerReferences"].push_back(
+        {{"apiVersion", "batch/v1"}, {"kind", "Job"}, {"name", submission.name}, {"uid", uid}});
     if (const Result<std::string> created = api.Create(manifest, owned.dump()); !created) {
-      return ExternalError(created.error().message + (api.Delete(manifests[0], submission.name) ? "; the Job was removed again"
-                                                                                               : "; remove the Job " + submission.name + ", which cannot run without it"));
+      return ExternalError(created.error().message +
+                           (api.Delete(manifests[0], submission.name)
+                                ? "; the Job was removed again"
+                                : "; remove the Job " + submission.name + ", which cannot run without it"));
     }
   }
   return options.name_space;

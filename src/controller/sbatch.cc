@@ -15,7 +15,8 @@ namespace {
 
 // sbatch has no way to quote every text in a directive.
 Result<std::string> Directive(std::string_view name, std::string_view value) {
-  if (!std::ranges::all_of(value, [](char c) { return IsLetter(c) || IsDigit(c) || std::string_view("_-+.,:@/").contains(c); })) {
+  if (!std::ranges::all_of(
+          value, [](char c) { return IsLetter(c) || IsDigit(c) || std::string_view("_-+.,:@/").contains(c); })) {
     return InputError(fmt::format("Slurm's --{} cannot be {}", name, Quoted(value)));
   }
   return value.empty() ? "" : fmt::format("#SBATCH --{}={}\n", name, value);
@@ -51,7 +52,8 @@ Result<Container> ContainerOf(const Submission& submission, bool pyxis) {
     return container;
   }
   std::vector<std::string>& words = pyxis ? container.srun : container.before;
-  words = pyxis ? std::vector<std::string>{"--container-image=" + image} : std::vector<std::string>{"apptainer", "exec", submission.IsAmd() ? "--rocm" : "--nv"};
+  words = pyxis ? std::vector<std::string>{"--container-image=" + image}
+                : std::vector<std::string>{"apptainer", "exec", submission.IsAmd() ? "--rocm" : "--nv"};
   if (!mounts.empty()) {
     words.push_back((pyxis ? "--container-mounts=" : "--bind=") + Join(mounts, ","));
   }
@@ -59,7 +61,8 @@ Result<Container> ContainerOf(const Submission& submission, bool pyxis) {
     words.push_back((pyxis ? "--container-workdir=" : "--pwd=") + submission.workdir);
   }
   if (!pyxis) {
-    const bool is_whole = image.contains("://") || image.ends_with(".sif") || image.starts_with('/') || image.starts_with('.');
+    const bool is_whole =
+        image.contains("://") || image.ends_with(".sif") || image.starts_with('/') || image.starts_with('.');
     words.push_back((is_whole ? "" : "docker://") + image);
   }
   return container;
@@ -94,7 +97,8 @@ Result<std::string> SbatchScript(const Submission& submission, const SlurmOption
     script += fmt::format("export {}={}\n", name, ForBash(value));
   }
   // Some releases of srun do not take the CPUs from sbatch.
-  std::vector<std::string> words{"srun", "--kill-on-bad-exit=1", "--export=ALL", fmt::format("--cpus-per-task={}", choice.cpus_per_node)};
+  std::vector<std::string> words{"srun", "--kill-on-bad-exit=1", "--export=ALL",
+                                 fmt::format("--cpus-per-task={}", choice.cpus_per_node)};
   words.insert(words.end(), container.srun.begin(), container.srun.end());
   if (choice.nodes > 1) {
     script += fmt::format("export NNODES={} GPUS_PER_NODE={}\n", choice.nodes, choice.gpus_per_node);
@@ -102,7 +106,8 @@ Result<std::string> SbatchScript(const Submission& submission, const SlurmOption
         "MASTER_ADDR=$(hostname)\n"
         "export MASTER_ADDR MASTER_PORT=$((20000 + SLURM_JOB_ID % 10000))\n"
         "export PET_MASTER_ADDR=$MASTER_ADDR PET_MASTER_PORT=$MASTER_PORT\n";
-    words.insert(words.end(), {"bash", "-c", R"(export NODE_RANK=$SLURM_NODEID PET_NODE_RANK=$SLURM_NODEID; exec -- "$@")", "node"});
+    words.insert(words.end(),
+                 {"bash", "-c", R"(export NODE_RANK=$SLURM_NODEID PET_NODE_RANK=$SLURM_NODEID; exec -- "$@")", "node"});
   } else {
     words.emplace_back("--");
   }
@@ -119,8 +124,9 @@ Result<std::string> SubmitToSlurm(const std::string& script) {
   const TemporaryFolder folder = UNIDLE_TRY(TemporaryFolder::Create());
   UNIDLE_TRY(WriteWholeFile(folder.path() / "job.sh", script));
   // Variables such as SBATCH_GRES would override the script.
-  const std::string reply = UNIDLE_TRY(CaptureText({.arguments = {"sbatch", "--parsable", folder.path() / "job.sh"},
-                                                    .drop_prefixes = {"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_MEM", "SBATCH_TIMELIMIT"}}));
+  const std::string reply =
+      UNIDLE_TRY(CaptureText({.arguments = {"sbatch", "--parsable", folder.path() / "job.sh"},
+                              .drop_prefixes = {"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_MEM", "SBATCH_TIMELIMIT"}}));
   return std::string(Trim(Cut(reply, ';').first));
 }
 

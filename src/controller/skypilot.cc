@@ -14,8 +14,9 @@ namespace unidle::controller {
 namespace {
 
 bool IsCloud(const Choice& choice) {
-  return IsOneOf(Lower(choice.provider), {"aws", "gcp", "azure", "oci", "nebius", "lambda", "runpod", "vast", "verda", "cudo", "do", "ibm", "fluidstack",
-                                          "paperspace", "scp", "seeweb", "hyperbolic", "primeintellect", "shadeform"});
+  return IsOneOf(Lower(choice.provider),
+                 {"aws", "gcp", "azure", "oci", "nebius", "lambda", "runpod", "vast", "verda", "cudo", "do", "ibm",
+                  "fluidstack", "paperspace", "scp", "seeweb", "hyperbolic", "primeintellect", "shadeform"});
 }
 
 std::string Accelerator(const Submission& submission) {
@@ -24,7 +25,8 @@ std::string Accelerator(const Submission& submission) {
     return submission.gpu_type.empty() ? choice.gpu_name : submission.gpu_type;
   }
   if (choice.gpu.starts_with("A100") || choice.gpu.starts_with("V100 ")) {
-    return choice.gpu.substr(0, 4) + (ContainsAny(choice.gpu, {"80GB", "32GB"}) ? "-" + choice.gpu.substr(choice.gpu.size() - 4) : "");
+    return choice.gpu.substr(0, 4) +
+           (ContainsAny(choice.gpu, {"80GB", "32GB"}) ? "-" + choice.gpu.substr(choice.gpu.size() - 4) : "");
   }
   std::string name = choice.gpu.starts_with("RTX A") ? choice.gpu.substr(4) : choice.gpu;
   name = ContainsAny(name, {" SXM", " PCIe"}) ? std::string(Cut(name, ' ').first) : name;
@@ -39,12 +41,15 @@ std::string RunSection(const Submission& submission, const std::vector<std::stri
     run += fmt::format("  export {}={}\n", name, ForBash(value));
   }
   if (submission.choice.nodes > 1) {
-    run += fmt::format("  export NNODES={} GPUS_PER_NODE={}\n", submission.choice.nodes, submission.choice.gpus_per_node);
     run +=
-        "  export NODE_RANK=$SKYPILOT_NODE_RANK MASTER_ADDR=$(echo \"$SKYPILOT_NODE_IPS\" | head -n 1) MASTER_PORT=29500\n"
+        fmt::format("  export NNODES={} GPUS_PER_NODE={}\n", submission.choice.nodes, submission.choice.gpus_per_node);
+    run +=
+        "  export NODE_RANK=$SKYPILOT_NODE_RANK MASTER_ADDR=$(echo \"$SKYPILOT_NODE_IPS\" | head -n 1) "
+        "MASTER_PORT=29500\n"
         "  export PET_NODE_RANK=$NODE_RANK PET_MASTER_ADDR=$MASTER_ADDR PET_MASTER_PORT=$MASTER_PORT\n";
   }
-  const std::string limit = submission.minutes ? fmt::format("timeout --kill-after=2m {}m ", *submission.minutes) : "command -- ";
+  const std::string limit =
+      submission.minutes ? fmt::format("timeout --kill-after=2m {}m ", *submission.minutes) : "command -- ";
   return run + "  " + limit + BashWords(command) + "\n";
 }
 
@@ -53,12 +58,17 @@ std::string RunSection(const Submission& submission, const std::vector<std::stri
 Result<std::string> SkyPilotTask(const Submission& submission) {
   const Choice& choice = submission.choice;
   if (choice.is_confined && (!IsCloud(choice) || choice.region.empty())) {
-    return InputError(fmt::format("the plan is limited to certain regions, and SkyPilot cannot be held to the offer's: {} is not one of its clouds, or has no region. "
-                                  "Name the catalog's file for its cloud, or give it a provider column", Quoted(choice.provider)));
+    return InputError(
+        fmt::format("the plan is limited to certain regions, and SkyPilot cannot be held to the offer's: {} is not one "
+                    "of its clouds, or has no region. "
+                    "Name the catalog's file for its cloud, or give it a provider column",
+                    Quoted(choice.provider)));
   }
-  std::string task = fmt::format("name: {}\nnum_nodes: {}\nworkdir: {}\nresources:\n", ForYaml(submission.name), choice.nodes,
-                                 ForYaml(submission.workdir.empty() ? "." : submission.workdir));
-  const auto add = [&](std::string_view key, const std::string& value) { task += fmt::format("  {}: {}\n", key, ForYaml(value)); };
+  std::string task = fmt::format("name: {}\nnum_nodes: {}\nworkdir: {}\nresources:\n", ForYaml(submission.name),
+                                 choice.nodes, ForYaml(submission.workdir.empty() ? "." : submission.workdir));
+  const auto add = [&](std::string_view key, const std::string& value) {
+    task += fmt::format("  {}: {}\n", key, ForYaml(value));
+  };
   if (IsCloud(choice)) {
     add("infra", Lower(choice.provider) + (choice.region.empty() ? "" : "/" + choice.region));
   }
@@ -70,8 +80,9 @@ Result<std::string> SkyPilotTask(const Submission& submission) {
   add("memory", fmt::format("{}+", std::max<std::int64_t>(1, submission.HostMebibytes() / 1024)));
   task += fmt::format("  use_spot: {}\n", choice.spot);
   if (!submission.image.empty()) {
-    add("image_id", (submission.image.starts_with("docker:") && !submission.image.starts_with("docker://") ? "" : "docker:") +
-                        submission.image.substr(submission.image.starts_with("docker://") ? 9 : 0));
+    add("image_id",
+        (submission.image.starts_with("docker:") && !submission.image.starts_with("docker://") ? "" : "docker:") +
+            submission.image.substr(submission.image.starts_with("docker://") ? 9 : 0));
   }
   if (!submission.account.empty()) {
     task += fmt::format("  labels:\n    account: {}\n", ForYaml(submission.account));
@@ -87,7 +98,8 @@ Result<std::string> SkyPilotTask(const Submission& submission) {
 Status SubmitToSkyPilot(const Submission& submission, const std::string& task) {
   const TemporaryFolder folder = UNIDLE_TRY(TemporaryFolder::Create());
   UNIDLE_TRY(WriteWholeFile(folder.path() / "task.yaml", task));
-  UNIDLE_TRY(Capture({.arguments = {"sky", "jobs", "launch", "--yes", "--detach-run", "--name", submission.name, folder.path() / "task.yaml"},
+  UNIDLE_TRY(Capture({.arguments = {"sky", "jobs", "launch", "--yes", "--detach-run", "--name", submission.name,
+                                    folder.path() / "task.yaml"},
                       .timeout = std::chrono::hours{1}}));
   return {};
 }

@@ -16,7 +16,8 @@ std::string ProgramOf(const Command& command) { return std::filesystem::path(com
 
 // How many words name torchrun; 0 if the command is something else.
 std::size_t TorchrunWords(const Command& command) {
-  if (ProgramOf(command).starts_with("python") && command.size() > 2 && command[1] == "-m" && command[2] == "torch.distributed.run") {
+  if (ProgramOf(command).starts_with("python") && command.size() > 2 && command[1] == "-m" &&
+      command[2] == "torch.distributed.run") {
     return 3;
   }
   return ProgramOf(command) == "torchrun" ? 1 : 0;
@@ -61,12 +62,15 @@ Result<Mount> Mount::Parse(const std::string& text) {
   return mount;
 }
 
-std::int64_t Submission::HostMebibytes() const { return std::max<std::int64_t>(1, std::llround(std::floor(choice.host_bytes_per_node / (1 << 20)))); }
+std::int64_t Submission::HostMebibytes() const {
+  return std::max<std::int64_t>(1, std::llround(std::floor(choice.host_bytes_per_node / (1 << 20))));
+}
 
 Result<Command> NodeCommand(const Submission& submission) {
   const Choice& choice = submission.choice;
   const Command& command = choice.command;
-  Command topology{"--nnodes=" + std::to_string(choice.nodes), "--nproc-per-node=" + std::to_string(choice.gpus_per_node)};
+  Command topology{"--nnodes=" + std::to_string(choice.nodes),
+                   "--nproc-per-node=" + std::to_string(choice.gpus_per_node)};
   if (choice.nodes == 1) {
     topology.emplace_back("--standalone");
   }
@@ -85,7 +89,8 @@ Result<Command> NodeCommand(const Submission& submission) {
       return IsOneOf(word, {"torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch"});
     });
     if (!is_python || launches || choice.serves) {
-      return InputError(Quoted(command[0]) + " may or may not start its own ranks. Give --launcher torchrun to run it once for "
+      return InputError(Quoted(command[0]) +
+                        " may or may not start its own ranks. Give --launcher torchrun to run it once for "
                         "each GPU, or --launcher none to run it once on each node");
     }
   }

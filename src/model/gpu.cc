@@ -46,7 +46,10 @@ bool NamesModel(std::string_view wanted, std::string_view model) {
         break;
       }
     }
-    if (matched == word.size() && (at == model.size() || !IsDigit(model[at]))) {
+    // The S of "V100-SXM2" does not make it a V100S.
+    const bool cuts_word = at < model.size() && at >= 2 && IsLetter(model[at]) && IsLetter(model[at - 1]) &&
+                           !IsWordCharacter(model[at - 2]);
+    if (matched == word.size() && (at == model.size() || !IsDigit(model[at])) && !cuts_word) {
       return true;
     }
   }

@@ -55,19 +55,41 @@ constexpr auto kRegions = std::to_array<Entry>({
 
 // Words that name a country, or a city in it.
 constexpr auto kPlaces = std::to_array<Entry>({
-    {"fi", "fin finland helsinki"}, {"is", "ice iceland"}, {"no", "norway oslo"}, {"se", "sweden stockholm"},
-    {"nl", "netherlands amsterdam"}, {"de", "germany frankfurt"}, {"fr", "france paris marseille"},
-    {"gb", "uk london cardiff"}, {"ch", "switzerland zurich"}, {"it", "italy milan"}, {"es", "spain madrid"},
-    {"pl", "poland warsaw"}, {"rs", "serbia jovanovac"}, {"ie", "ireland"}, {"dk", "denmark"}, {"at", "austria"},
-    {"be", "belgium"}, {"us", "usa"}, {"ca", "canada toronto montreal"}, {"jp", "japan tokyo osaka"},
-    {"kr", "korea seoul"}, {"sg", "singapore"}, {"in", "india mumbai"}, {"au", "australia sydney melbourne"},
-    {"br", "brazil saopaulo"}, {"il", "israel jerusalem"}, {"ae", "dubai"}, {"sa", "jeddah riyadh"},
+    {"fi", "fin finland helsinki"},
+    {"is", "ice iceland"},
+    {"no", "norway oslo"},
+    {"se", "sweden stockholm"},
+    {"nl", "netherlands amsterdam"},
+    {"de", "germany frankfurt"},
+    {"fr", "france paris marseille"},
+    {"gb", "uk london cardiff"},
+    {"ch", "switzerland zurich"},
+    {"it", "italy milan"},
+    {"es", "spain madrid"},
+    {"pl", "poland warsaw"},
+    {"rs", "serbia jovanovac"},
+    {"ie", "ireland"},
+    {"dk", "denmark"},
+    {"at", "austria"},
+    {"be", "belgium"},
+    {"us", "usa"},
+    {"ca", "canada toronto montreal"},
+    {"jp", "japan tokyo osaka"},
+    {"kr", "korea seoul"},
+    {"sg", "singapore"},
+    {"in", "india mumbai"},
+    {"au", "australia sydney melbourne"},
+    {"br", "brazil saopaulo"},
+    {"il", "israel jerusalem"},
+    {"ae", "dubai"},
+    {"sa", "jeddah riyadh"},
 });
 
 bool Lists(std::string_view words, std::string_view word) { return std::ranges::count(SplitWords(words), word) > 0; }
 
 bool IsCountry(std::string_view code) {
-  return Lists(kEu, code) || std::ranges::any_of(kGroups, [&](const Entry& group) { return Lists(group.second, code); });
+  return Lists(kEu, code) ||
+         std::ranges::any_of(kGroups, [&](const Entry& group) { return Lists(group.second, code); });
 }
 
 std::vector<std::string> WordsOf(std::string_view lower) {
@@ -107,7 +129,9 @@ std::string CountryOf(std::string_view region) {
   for (const auto& [country, names] : kPlaces) {
     for (const std::string_view name : SplitWords(names)) {
       // Azure runs its words together, as in "swedencentral".
-      const bool is_prefix = name.size() > 4 && words[0].starts_with(name) && IsOneOf(words[0].substr(name.size()), {"central", "east", "west", "north", "south", "westcentral", "southeast"});
+      const bool is_prefix = name.size() > 4 && words[0].starts_with(name) &&
+                             IsOneOf(words[0].substr(name.size()),
+                                     {"central", "east", "west", "north", "south", "westcentral", "southeast"});
       if (is_prefix || words[0] == name || (words.size() > 1 && words[0].size() <= 2 && words[1] == name)) {
         return std::string(country);
       }

@@ -21,7 +21,7 @@ struct Offer {
   bool price_assumed = false;
   bool spot = false;
   std::string region;
-  std::string country;  // ISO 3166, in lower case; empty where unknown.
+  std::string country;         // ISO 3166, in lower case; empty where unknown.
   std::optional<double> cpus;  // These are for a node.
   std::optional<double> memory_gib;
   std::optional<double> network_gbit_per_s;

@@ -57,7 +57,8 @@ Price PriceList::For(const GpuModel& gpu, std::string_view called) const {
   for (const auto& [name, price] : by_model_) {
     const GpuModel* named = MatchGpu(name, BundledGpus()).model;
     const bool is_other_family = named != nullptr && named->family != gpu.family;  // An A10G is no "a10".
-    if (!is_other_family && (NamesModel(name, called) || NamesModel(name, gpu.name) || (named != nullptr && named->name == gpu.name))) {
+    if (!is_other_family &&
+        (NamesModel(name, called) || NamesModel(name, gpu.name) || (named != nullptr && named->name == gpu.name))) {
       return {price, false};
     }
   }

@@ -21,7 +21,6 @@ struct MemoryTrace {
   struct Tensor {
     double bytes = 0;
     MemoryPart part = MemoryPart::kActivations;
-    
   };
 
   std::vector<Tensor> tensors;

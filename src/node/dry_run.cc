@@ -64,7 +64,8 @@ std::string Await(pid_t child, const fs::path& recording, const sigset_t& stops,
       return "the dry run was interrupted";
     }
     if (std::chrono::steady_clock::now() > deadline) {
-      return fmt::format("the dry run did not finish its steps in {}; raise --dry-run-timeout", FormatDuration(timeout));
+      return fmt::format("the dry run did not finish its steps in {}; raise --dry-run-timeout",
+                         FormatDuration(timeout));
     }
   }
   return "";
@@ -110,7 +111,8 @@ Result<Recording> RecordDryRun(const std::vector<std::string>& command, int step
   }
   sigprocmask(SIG_SETMASK, &before, nullptr);
   const Result<std::string> text = ReadWholeFile(path, limits::kDocumentBytes);
-  Result<Recording> recording = text ? ParseRecording(*text) : InputError(ending.empty() ? text.error().message : ending);
+  Result<Recording> recording =
+      text ? ParseRecording(*text) : InputError(ending.empty() ? text.error().message : ending);
   if (!recording) {
     ShowEnd(log);
   }

@@ -9,7 +9,9 @@ namespace {
 
 using Sizes = std::vector<double>;
 
-void Add(Sizes& sizes, double bytes, int times = 1) { sizes.insert(sizes.end(), static_cast<std::size_t>(times), bytes); }
+void Add(Sizes& sizes, double bytes, int times = 1) {
+  sizes.insert(sizes.end(), static_cast<std::size_t>(times), bytes);
+}
 
 double Stream(const Job& job) { return job.Tokens() * job.ResidualShare() * job.network.hidden; }
 double StreamBytes(const Job& job) { return Stream(job) * (job.Autocasts() ? 4 : job.recipe.ElementBytes()); }
@@ -57,7 +59,8 @@ Sizes SavedByLayer(const Job& job, const Block& block) {
   for (int norm = 0; norm < block.norms; ++norm) {
     AddNorm(job, Stream(job), StreamBytes(job), saved);
   }
-  Add(saved, Stream(job) * element, CopiesOfInput(job, block.linears[0].parts) + CopiesOfInput(job, block.gated ? 2 : 1));
+  Add(saved, Stream(job) * element,
+      CopiesOfInput(job, block.linears[0].parts) + CopiesOfInput(job, block.gated ? 2 : 1));
   Add(saved, Stream(job), job.network.dropout ? 2 : 0);
   if (block.head_norms) {
     const double bytes = split * (block.heads + block.kv_heads) * block.head_size;
@@ -70,7 +73,9 @@ Sizes SavedByLayer(const Job& job, const Block& block) {
                              split * kv_heads * block.value_size, split * block.heads * block.value_size});
   // A model that keeps the sequence first has to copy attention's output.
   Add(saved, split * block.heads * block.value_size, job.recipe.framework.fused_layer && !job.recipe.IsEager() ? 1 : 0);
-  const int inner = block.gated ? (job.FusesActivation() ? 3 : 4) : (job.ComposesActivation() ? 5 : 2);
+  // Autocast takes the power in GPT-2's activation, and all that follows it, to FP32.
+  const int plain = job.ComposesActivation() ? (job.Autocasts() ? 9 : 5) : 2;
+  const int inner = block.gated ? (job.FusesActivation() ? 3 : 4) : plain;
   for (const double width : {block.mlp_width, block.active_experts * block.expert_width}) {
     const bool joined = block.gated && job.recipe.framework.fused_layer;
     Add(saved, 2 * split * width, joined && width > 0 ? 1 : 0);
@@ -85,8 +90,8 @@ Sizes SavedByLayer(const Job& job, const Block& block) {
 Activations LayerActivations(const Job& job, const Block& block) {
   const double element = job.recipe.ElementBytes();
   const double whole = job.Tokens() * job.network.hidden * element;
-  const double inner = job.Tokens() / job.layout.tp * element *
-                       std::max(block.mlp_width, block.active_experts * block.expert_width);
+  const double inner =
+      job.Tokens() / job.layout.tp * element * std::max(block.mlp_width, block.active_experts * block.expert_width);
   const double scores = Scores(job, block) * element;
   Activations layer{.kept = SavedByLayer(job, block), .passing = {whole, scores}};
   const double widest = std::max(inner, scores);

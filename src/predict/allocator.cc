@@ -31,8 +31,8 @@ class Allocator {
     const bool small = size <= kLargestSmall;
     int found = BestFit(size, small);
     if (found == kNone) {
-      const double segment = small ? kSmallSegment
-                                   : (size < kOwnSegmentFrom ? settings_.large_segment_bytes : RoundUp(size, 2 * kMib));
+      const double segment =
+          small ? kSmallSegment : (size < kOwnSegmentFrom ? settings_.large_segment_bytes : RoundUp(size, 2 * kMib));
       if (reserved_ + segment > capacity_) {
         ReleaseEmptySegments();
       }
@@ -134,8 +134,6 @@ class Allocator {
     return block;
   }
 
-  
-
   void ReleaseEmptySegments() {
     for (Pool* pool : {&small_, &large_}) {
       std::erase_if(*pool, [&](const Entry& entry) {
@@ -151,7 +149,7 @@ class Allocator {
   double reserved_ = 0;
   double next_address_ = 0;
   std::vector<Block> blocks_;
-  
+
   Pool small_;
   Pool large_;
 };

@@ -45,8 +45,8 @@ Result<Calibration> Calibrate(const Request& request, const MeasuredRun& run, co
         "--calibrate: the run worked {} a step and held {}, where {} and {} are predicted. That is too far off to be "
         "the same job; check the settings",
         FormatSeconds(run.step_s * (1 - run.waiting_share)),
-        run.allocated_bytes ? FormatBytes(*run.allocated_bytes) : "an unknown amount", FormatSeconds(predicted.step.Total()),
-        FormatBytes(predicted.memory.peaks.allocated)));
+        run.allocated_bytes ? FormatBytes(*run.allocated_bytes) : "an unknown amount",
+        FormatSeconds(predicted.step.Total()), FormatBytes(predicted.memory.peaks.allocated)));
   }
   return calibration;
 }

@@ -26,7 +26,8 @@ double Device::Rate(NumberType type) const {
   // A type that the GPU lacks is unpacked and computed in 16 bits.
   const double peak = gpu_.PeakFlops(type) > 0 ? gpu_.PeakFlops(type) : gpu_.PeakFlops(NumberType::kFp16);
   // The measurements behind `sustained` show 8-bit products holding about nine tenths of the 16-bit share.
-  return peak * gpu_.sustained * (IsOutpaced(gpu_) ? constants_.matmul_hopper : constants_.matmul) * (peak > gpu_.PeakFlops(NumberType::kFp16) ? 0.9 : 1);
+  return peak * gpu_.sustained * (IsOutpaced(gpu_) ? constants_.matmul_hopper : constants_.matmul) *
+         (peak > gpu_.PeakFlops(NumberType::kFp16) ? 0.9 : 1);
 }
 
 double Device::Joined(double compute_s, double bytes) const {
@@ -51,7 +52,6 @@ double Device::Matmul(const Product& product, NumberType type, double bytes) con
 }
 
 double Device::Attention(double flops, double bytes, double keys, double head_size, NumberType type, bool tuned) const {
-  
   const double usual = IsOutpaced(gpu_) ? constants_.attention_hopper : constants_.attention;
   double share = tuned ? kTunedAttention : usual;
   // Older GPUs and 32-bit inputs get the memory-efficient kernel, which is about half as fast.

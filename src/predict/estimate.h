@@ -10,7 +10,18 @@
 namespace unidle::predict {
 
 // Ordered by how near a GPU came to being chosen.
-enum class Reason : std::uint8_t { kRegion, kCount, kPrecision, kLayout, kMemory, kLatency, kDeadline, kBudget, kTight, kBeaten };
+enum class Reason : std::uint8_t {
+  kRegion,
+  kCount,
+  kPrecision,
+  kLayout,
+  kMemory,
+  kLatency,
+  kDeadline,
+  kBudget,
+  kTight,
+  kBeaten
+};
 constexpr auto kReasonNames = std::to_array<std::string_view>(
     {"region", "count", "precision", "layout", "memory", "latency", "deadline", "budget", "tight", "beaten"});
 

@@ -32,7 +32,8 @@ Fabric::Route Fabric::RouteOf(Group group) const {
     route.inner = 1 / Device(gpu, constants_).OverPcie(span > 2 ? 2 : 1) * constants_.link;
   }
   const double all_nodes = std::max(2.0, machine_.gpus / node);
-  route.outer = machine_.network_bytes_per_s * constants_.network / (1 + constants_.congestion * std::log2(all_nodes / 2));
+  route.outer =
+      machine_.network_bytes_per_s * constants_.network / (1 + constants_.congestion * std::log2(all_nodes / 2));
   return route;
 }
 

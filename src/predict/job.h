@@ -70,7 +70,9 @@ struct Job {
   [[nodiscard]] bool Reshards() const { return ShardsWeights() && layout.zero == 3 && layout.pp == 1; }
   // FP32 weights are cast in each pass, and the residual stream stays in FP32.
   [[nodiscard]] bool Autocasts() const;
-  [[nodiscard]] bool ComposesNorm() const { return network.rms_norm && !recipe.framework.fused_norm && !recipe.compiled; }
+  [[nodiscard]] bool ComposesNorm() const {
+    return network.rms_norm && !recipe.framework.fused_norm && !recipe.compiled;
+  }
   [[nodiscard]] bool ComposesActivation() const;
   [[nodiscard]] Loss LossKind() const;
   [[nodiscard]] bool FusesActivation() const { return recipe.framework.fused_activation || recipe.compiled; }

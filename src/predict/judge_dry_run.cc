@@ -17,7 +17,8 @@ double ConvolutionSeconds(const Operator& op, const Device& device) {
   }
   // Tensor cores work on channels last, so cuDNN transposes other tensors on the way in and out.
   const bool transposes = !op.channels_last && op.type != NumberType::kFp32;
-  return device.Matmul({op.m, op.n, op.k, op.batch}, op.type, op.bytes) + (transposes ? device.Stream(2 * op.bytes, 2) : 0);
+  return device.Matmul({op.m, op.n, op.k, op.batch}, op.type, op.bytes) +
+         (transposes ? device.Stream(2 * op.bytes, 2) : 0);
 }
 
 double KernelSeconds(const Operator& op, const Device& device) {
@@ -46,7 +47,8 @@ StepTime TimeRecorded(const Recording& recording, const Machine& machine, bool a
   for (const Operator& op : recording.operators) {
     if (op.kind == Kind::kCollective) {
       const double each = op.name == "all_reduce" ? fabric.AllReduce(op.bytes, all)
-                                                  : (op.name == "all_to_all" ? fabric.AllToAll(op.bytes, all) : fabric.AllGather(op.bytes, all));
+                                                  : (op.name == "all_to_all" ? fabric.AllToAll(op.bytes, all)
+                                                                             : fabric.AllGather(op.bytes, all));
       talk += op.calls * each;
       host += op.calls * constants.host_collective_s;
       continue;
@@ -68,7 +70,8 @@ std::optional<NumberType> MainType(const Recording& recording, double& flops) {
     by_type[static_cast<std::size_t>(op.type)] += op.kind <= Kind::kAttention ? op.calls * op.flops : 0;
     flops += op.kind <= Kind::kAttention ? op.calls * op.flops : 0;
   }
-  return flops > 0 ? std::optional(static_cast<NumberType>(std::ranges::max_element(by_type) - by_type.begin())) : std::nullopt;
+  return flops > 0 ? std::optional(static_cast<NumberType>(std::ranges::max_element(by_type) - by_type.begin()))
+                   : std::nullopt;
 }
 
 }  // namespace
@@ -84,13 +87,19 @@ Verdict Judge(const DryRun& dry_run, const Machine& machine, const std::optional
     is_sharded |= op.kind == Kind::kCollective && op.name == "reduce_scatter";
   }
   if (machine.gpus != recording.ranks && (is_sharded || (recording.ranks > 1 && !recording.data_parallel))) {
-    return {.refusal = {Reason::kLayout, fmt::format("the script shares its model among {} ranks; record it with {}", recording.ranks, machine.gpus)}};
+    return {.refusal = {Reason::kLayout, fmt::format("the script shares its model among {} ranks; record it with {}",
+                                                     recording.ranks, machine.gpus)}};
   }
   const bool adds_replicas = machine.gpus > 1 && !recording.data_parallel && recording.ranks == 1 && recording.training;
   // cuBLAS takes a workspace from the allocator for each of the two threads that multiply.
-  const double workspace = (machine.gpu->architecture == Architecture::kHopper || machine.gpu->architecture == Architecture::kBlackwell ? 32 : 8.125) * 1024 * 1024;
+  const double workspace =
+      (machine.gpu->architecture == Architecture::kHopper || machine.gpu->architecture == Architecture::kBlackwell
+           ? 32
+           : 8.125) *
+      1024 * 1024;
   MemoryTrace trace = recording.memory;
-  for (const double bytes : {workspace, recording.training ? workspace : 0, adds_replicas ? recording.gradient_bytes : 0}) {
+  for (const double bytes :
+       {workspace, recording.training ? workspace : 0, adds_replicas ? recording.gradient_bytes : 0}) {
     trace.Make(bytes, MemoryPart::kBuffers);
     std::ranges::rotate(trace.events, trace.events.end() - 1);
   }
@@ -100,7 +109,9 @@ Verdict Judge(const DryRun& dry_run, const Machine& machine, const std::optional
                     .memory_error = kMemoryError,
                     .step = TimeRecorded(recording, machine, adds_replicas),
                     .work_per_step = static_cast<double>(machine.gpus)};
-  estimate.time_error = estimate.step.communication > 0.2 * estimate.step.Total() ? Spread{kRecordedStepError.low, kOverheadBoundStepError.high} : kRecordedStepError;
+  estimate.time_error = estimate.step.communication > 0.2 * estimate.step.Total()
+                            ? Spread{kRecordedStepError.low, kOverheadBoundStepError.high}
+                            : kRecordedStepError;
   estimate.model_flops = flops * machine.gpus;
   if (calibration) {
     ApplyCalibration(*calibration, trace);

@@ -60,7 +60,8 @@ std::optional<Slice> SmallestSlice(const Serving& serving, const GpuModel& card)
     const Layout layout{.micro_batch = ChooseBatch(serving, {}, machine, room)};
     const ServingTime time = TimeServer(serving.network, serving.service, layout, machine, {});
     if (layout.micro_batch <= room && Meets(serving, time)) {
-      return Slice{fmt::format("{}g.{}gb", rule.slices, std::lround(card.memory_gb * memory)), layout.micro_batch, time};
+      return Slice{fmt::format("{}g.{}gb", rule.slices, std::lround(card.memory_gb * memory)), layout.micro_batch,
+                   time};
     }
   }
   return std::nullopt;
@@ -80,15 +81,16 @@ Estimate EstimateOf(const Serving& serving, Layout layout, const Machine& machin
   const double cache = layout.micro_batch * memory.cache_per_request;
   const double allocated = memory.weights + memory.working + cache;
   const double requests = static_cast<double>(layout.micro_batch) * layout.dp;
-  return {.layout = layout,
-          .precision = serving.service.weights,
-          .memory = {{allocated, allocated, {memory.weights, 0, 0, memory.working, cache}}, memory.context, capacity, fits},
-          .memory_error = kMemoryError,
-          .has_margin = fits,  // The engine's own share leaves it.
-          .step = {.forward = requests / served.time.requests_per_s},
-          .time_error = kPerTokenError,
-          .work_per_step = requests,
-          .served = served};
+  return {
+      .layout = layout,
+      .precision = serving.service.weights,
+      .memory = {{allocated, allocated, {memory.weights, 0, 0, memory.working, cache}}, memory.context, capacity, fits},
+      .memory_error = kMemoryError,
+      .has_margin = fits,  // The engine's own share leaves it.
+      .step = {.forward = requests / served.time.requests_per_s},
+      .time_error = kPerTokenError,
+      .work_per_step = requests,
+      .served = served};
 }
 
 }  // namespace
@@ -96,7 +98,8 @@ Estimate EstimateOf(const Serving& serving, Layout layout, const Machine& machin
 Verdict Judge(const Serving& serving, const Machine& machine, const std::optional<Calibration>& /*calibration*/,
               std::size_t wanted) {
   const Given& given = serving.given;
-  Verdict verdict{.refusal = {Reason::kLayout, fmt::format("its heads and layers cannot be shared among {} GPUs", machine.gpus)}};
+  Verdict verdict{
+      .refusal = {Reason::kLayout, fmt::format("its heads and layers cannot be shared among {} GPUs", machine.gpus)}};
   const auto refuse = [&](Reason reason, double amount) {
     if (reason > verdict.refusal.reason || (reason == verdict.refusal.reason && amount < verdict.refusal.amount)) {
       verdict.refusal = {.reason = reason, .amount = amount};
@@ -104,9 +107,11 @@ Verdict Judge(const Serving& serving, const Machine& machine, const std::optiona
   };
   for (int tp = given.tp.value_or(1); tp <= given.tp.value_or(std::min(machine.gpus, machine.gpus_per_node)); ++tp) {
     // One replica fills the machine, unless a smaller one is given.
-    Layout layout{.tp = tp, .pp = given.pp.value_or(given.tp && machine.gpus <= machine.gpus_per_node ? 1 : machine.gpus / tp)};
+    Layout layout{.tp = tp,
+                  .pp = given.pp.value_or(given.tp && machine.gpus <= machine.gpus_per_node ? 1 : machine.gpus / tp)};
     const auto splits = [&](const Block& block) { return std::fmod(block.heads, tp) == 0; };
-    if (layout.pp == 0 || machine.gpus % (tp * layout.pp) != 0 || !std::ranges::all_of(serving.network.blocks, splits) ||
+    if (layout.pp == 0 || machine.gpus % (tp * layout.pp) != 0 ||
+        !std::ranges::all_of(serving.network.blocks, splits) ||
         std::cmp_greater(layout.pp, serving.network.layers.size())) {
       continue;
     }

@@ -20,7 +20,8 @@ struct Candidate {
 
 // A layout that asks more of the user's code has to win by more than a hair.
 double Handicap(const Layout& layout) {
-  const int kinds = (layout.tp > 1 ? 1 : 0) + (layout.pp > 1 ? 1 : 0) + (layout.cp > 1 ? 1 : 0) + (layout.ep > 1 ? 1 : 0);
+  const int kinds =
+      (layout.tp > 1 ? 1 : 0) + (layout.pp > 1 ? 1 : 0) + (layout.cp > 1 ? 1 : 0) + (layout.ep > 1 ? 1 : 0);
   return 1 + 0.02 * kinds;
 }
 

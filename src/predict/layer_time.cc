@@ -53,7 +53,10 @@ Passes LayerTimer::Products(const Block& block, const Linear& linear) const {
     passes += {unpack, unpack};
   }
   if (job_.Autocasts()) {
-    passes += {Kernels(6 * weights, parts), Kernels(6 * weights, parts)};
+    // The weights and the FP32 stream are cast, and their gradients cast back.
+    const double stream = linear.cut == Linear::Cut::kRows ? 0 : parts * tokens * local.inputs;
+    const Pass casts = Kernels(6 * (weights + stream), (stream > 0 ? 2 : 1) * parts);
+    passes += {casts, casts};
   }
   if (recipe.precision == NumberType::kFp8) {
     // Each operand is read for its largest value, read again, and written in both orientations. The stream is cast
@@ -89,8 +92,9 @@ Passes LayerTimer::FusedAttention(const Block& block) const {
   const double slowdown = job_.network.attention_dropout ? 1.2 : 1;
   const bool tuned = job_.recipe.attention == Attention::kFlash3;
   const auto pass = [&](double times) {
-    return Pass{device_.Attention(times * flops * slowdown, times * bytes, keys, block.head_size, job_.recipe.ActivationType(), tuned), 0,
-                4 * call_s_ * job_.layout.cp};
+    return Pass{device_.Attention(times * flops * slowdown, times * bytes, keys, block.head_size,
+                                  job_.recipe.ActivationType(), tuned),
+                0, 4 * call_s_ * job_.layout.cp};
   };
   // The backward pass has five products, since it makes the scores again. Around it, the queries' gradient is summed
   // in FP32 and converted, and the gradients are joined if Q, K and V came from one product.
@@ -150,12 +154,14 @@ Passes LayerTimer::Pointwise(const Block& block) const {
   }
   if (network.rotary) {
     const bool fused = recipe.framework.fused_layer || recipe.compiled;
-    passes += both(queries_and_keys * element, fused ? std::array{2., 2., 2., 2.} : std::array{10., 10., 12., 14.});
+    passes += both(queries_and_keys * (job_.Autocasts() ? 4 : element),
+                   fused ? std::array{2., 2., 2., 2.} : std::array{10., 10., 12., 14.});
   }
   if (block.gated) {
     passes += both(inner, job_.FusesActivation() ? std::array{3., 1., 5., 1.} : std::array{5., 2., 9., 3.});
   } else {
-    passes += both(inner, job_.ComposesActivation() ? std::array{18., 8., 30., 12.} : std::array{2., 1., 3., 1.});
+    passes += job_.ComposesActivation() ? both(inner * (job_.Autocasts() ? 2 : 1), {18, 8, 30, 12})
+                                        : both(inner, {2, 1, 3, 1});
   }
   if (block.experts > 0) {
     // Routing, and moving each token to its experts and back.
@@ -179,10 +185,12 @@ Passes LayerTimer::Exchanges(const Block& block, const Passes& attention) const 
     if (job_.recipe.framework.overlaps_tensor_backward) {
       // The reduction of a block's input gradient runs beside its weight gradient, as does gathering the input again.
       const double beside = (layout.sequence_parallel ? 4 : 2) * each;
-      const double cover = 2 * device_.Matmul({block.linears[0].outputs / layout.tp, job_.network.hidden, job_.Tokens()},
-                                              job_.recipe.precision);
+      const double cover =
+          2 * device_.Matmul({block.linears[0].outputs / layout.tp, job_.network.hidden, job_.Tokens()},
+                             job_.recipe.precision);
       const double hidden = std::min(beside, cover) * (1 - constants_.overlap_cost);
-      passes.backward = Talk((layout.sequence_parallel ? 2 * each : 0) + beside - hidden, layout.sequence_parallel ? 6 : 2);
+      passes.backward =
+          Talk((layout.sequence_parallel ? 2 * each : 0) + beside - hidden, layout.sequence_parallel ? 6 : 2);
     }
   }
   if (layout.cp > 1) {

@@ -28,9 +28,12 @@ struct Passes {
 class LayerTimer {
  public:
   LayerTimer(const Job& job, const Machine& machine, const Constants& constants)
-      : job_(job), device_(*machine.gpu, constants), fabric_(machine, constants), constants_(constants),
-// Fused layers are autograd functions written in Python, whose calls take twice as long as PyTorch's own.
-call_s_(constants.host_call_s * (job.recipe.framework.fused_layer ? 2 : 1)) {}
+      : job_(job),
+        device_(*machine.gpu, constants),
+        fabric_(machine, constants),
+        constants_(constants),
+        // Fused layers are autograd functions written in Python, whose calls take twice as long as PyTorch's own.
+        call_s_(constants.host_call_s * (job.recipe.framework.fused_layer ? 2 : 1)) {}
 
   [[nodiscard]] Passes Layer(const Block& block) const;
   [[nodiscard]] Passes Embedding() const;

@@ -30,7 +30,8 @@ class Enumerator {
   std::string Run() {
     layout_.stages = given_.stages;
     for (const int tp : Choices(given_.tp, cuts_ ? std::min(8, machine_.gpus_per_node) : 1)) {
-      for (const int cp : Choices(given_.cp, cuts_ ? static_cast<int>(training_.recipe.sequence / kShortestPiece) : 1)) {
+      for (const int cp :
+           Choices(given_.cp, cuts_ ? static_cast<int>(training_.recipe.sequence / kShortestPiece) : 1)) {
         for (const int pp : Stages()) {
           layout_.tp = tp;
           layout_.cp = cp;
@@ -130,7 +131,8 @@ class Enumerator {
   int ShareOfBatch() {
     const int batch = training_.global_batch.value_or(training_.usual_batch);
     const int share = (batch + layout_.dp - 1) / layout_.dp;
-    const double most = training_.global_batch ? batch : (training_.batch_may_grow || given_.accumulation ? INFINITY : 1.5 * batch);
+    const double most =
+        training_.global_batch ? batch : (training_.batch_may_grow || given_.accumulation ? INFINITY : 1.5 * batch);
     if (share * layout_.dp > most) {
       Refuse("a batch of {} cannot be shared among {} replicas", batch, layout_.dp);
       return 0;

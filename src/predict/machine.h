@@ -32,7 +32,8 @@ class Device {
   [[nodiscard]] double Matmul(const Product& product, NumberType type) const;
   [[nodiscard]] double Matmul(const Product& product, NumberType type, double bytes) const;
   // A fused kernel, over rows that meet `keys` keys each. Serving engines have kernels that are `tuned` to each GPU.
-  [[nodiscard]] double Attention(double flops, double bytes, double keys, double head_size, NumberType type, bool tuned = false) const;
+  [[nodiscard]] double Attention(double flops, double bytes, double keys, double head_size, NumberType type,
+                                 bool tuned = false) const;
   // Arithmetic that cannot use tensor cores.
   [[nodiscard]] double Vector(double flops, double bytes) const;
   [[nodiscard]] double Stream(double bytes, double kernels = 1) const;

@@ -30,7 +30,8 @@ Saved SavedBy(const Request& request) {
     for (std::size_t layer = 0; layer < network.layers.size() && training->recipe.method != Method::kFull; ++layer) {
       trained += job.Dense(network.blocks[network.layers[layer]]).trained;
     }
-    return {trained * training->recipe.ElementBytes(), trained * (std::max(job.WeightBytes(), job.MasterBytes()) + job.MomentBytes())};
+    return {trained * training->recipe.ElementBytes(),
+            trained * (std::max(job.WeightBytes(), job.MasterBytes()) + job.MomentBytes())};
   }
   const auto* dry_run = std::get_if<DryRun>(&request.workload);
   const double bytes = dry_run != nullptr ? dry_run->recording.gradient_bytes : 0;
@@ -42,11 +43,13 @@ void SizeHost(const Request& request, Option& option) {
   const double gpus = option.GpusPerNode();
   // Each rank passes its own weights through the host while it loads or saves.
   const double weights = option.estimate.memory.peaks.parts[static_cast<std::size_t>(MemoryPart::kWeights)];
-  const double staged = std::max(gpus * weights, std::holds_alternative<DryRun>(request.workload) ? 4 * ParametersOf(request) * gpus : 0);
+  const double staged =
+      std::max(gpus * weights, std::holds_alternative<DryRun>(request.workload) ? 4 * ParametersOf(request) * gpus : 0);
   // The node's system and kubelet keep some of it.
   const double share = 0.9 * gpus / offer.gpus_per_node;
   option.cpus_per_node = std::max(1.0, std::floor(std::min(kCpusPerGpu * gpus, share * offer.cpus.value_or(INFINITY))));
-  option.host_bytes_per_node = std::min(kHostBytesPerGpu * gpus + staged, share * offer.memory_gib.value_or(INFINITY) * kGibibyte);
+  option.host_bytes_per_node =
+      std::min(kHostBytesPerGpu * gpus + staged, share * offer.memory_gib.value_or(INFINITY) * kGibibyte);
 }
 
 }  // namespace
@@ -55,23 +58,27 @@ SpotRisk RiskOf(double checkpoint_bytes, int nodes, double node_lifetime_s) {
   const double write = kCheckpointPauseS + checkpoint_bytes / (nodes * kCheckpointBytesPerS);
   const double mean = node_lifetime_s / nodes;
   const double ratio = write / (2 * mean);
-  const double interval = ratio < 1 ? std::sqrt(2 * write * mean) * (1 + std::sqrt(ratio) / 3 + ratio / 9) - write : mean;
+  const double interval =
+      ratio < 1 ? std::sqrt(2 * write * mean) * (1 + std::sqrt(ratio) / 3 + ratio / 9) - write : mean;
   return {write, interval, mean, mean * std::exp(kRestartS / mean) * std::expm1((interval + write) / mean) / interval};
 }
 
 Option Price(const Request& request, const Offer& offer, int gpus, Estimate estimate) {
   Option option{offer, gpus, (gpus + offer.gpus_per_node - 1) / offer.gpus_per_node, std::move(estimate)};
-  option.price_per_hour = offer.price_per_node_hour * (offer.by_the_gpu ? 1.0 * gpus / offer.gpus_per_node : option.nodes);
+  option.price_per_hour =
+      offer.price_per_node_hour * (offer.by_the_gpu ? 1.0 * gpus / offer.gpus_per_node : option.nodes);
   const Saved saved = SavedBy(request);
   if (offer.spot) {
     option.spot = RiskOf(saved.checkpoint, option.nodes, request.spot_lifetime_s);
   }
   if (request.work) {
-    const std::optional<double> price = request.egress_price_per_gb ? request.egress_price_per_gb : offer.egress_price_per_gb;
+    const std::optional<double> price =
+        request.egress_price_per_gb ? request.egress_price_per_gb : offer.egress_price_per_gb;
     option.egress_cost = request.egress_bytes.value_or(saved.weights) / 1e9 * price.value_or(kUsualEgressPrice);
     option.egress_assumed = !price && option.egress_cost > 0;
   }
-  const double seconds = request.work.value_or(1) * option.estimate.SecondsPerWork() * (option.spot ? option.spot->slowdown : 1);
+  const double seconds =
+      request.work.value_or(1) * option.estimate.SecondsPerWork() * (option.spot ? option.spot->slowdown : 1);
   const Spread error = option.estimate.time_error;
   option.seconds = {seconds * error.low, seconds, seconds * error.high};
   const auto cost = [&](double time) { return time / 3600 * option.price_per_hour + option.egress_cost; };

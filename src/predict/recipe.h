@@ -36,17 +36,17 @@ struct Framework {
   double master_bytes = 0;  // The optimizer's own copy.
   double gradient_bytes = 4;
   double moment_bytes = 4;
-  double reduce_bytes = 2;         // Of a gradient that is reduce-scattered in each backward pass.
-  bool gradient_buffer = false;    // Gradients live in a buffer that is never freed.
+  double reduce_bytes = 2;           // Of a gradient that is reduce-scattered in each backward pass.
+  bool gradient_buffer = false;      // Gradients live in a buffer that is never freed.
   bool adds_gradients_late = false;  // They are added to it after the whole backward pass.
-  bool fused_optimizer = true;     // Otherwise a step makes a temporary copy of the second moment.
-  bool fused_norm = false;         // RMSNorm is one kernel.
-  bool fused_layer = false;        // So are Q, K and V together, gate and up together, and the rotary embedding.
-  bool fused_activation = false;   // And the gated activation, and dropout with its residual.
-  bool hub_code = false;           // The model is Transformers' own, with neither tensor nor pipeline parallelism.
-  bool sequence_parallel = false;  // Whenever there is tensor parallelism.
+  bool fused_optimizer = true;       // Otherwise a step makes a temporary copy of the second moment.
+  bool fused_norm = false;           // RMSNorm is one kernel.
+  bool fused_layer = false;          // So are Q, K and V together, gate and up together, and the rotary embedding.
+  bool fused_activation = false;     // And the gated activation, and dropout with its residual.
+  bool hub_code = false;             // The model is Transformers' own, with neither tensor nor pipeline parallelism.
+  bool sequence_parallel = false;    // Whenever there is tensor parallelism.
   bool overlaps_tensor_backward = false;
-  bool overlaps_gradients = true;  // They are reduced during the last backward pass, under any layout.
+  bool overlaps_gradients = true;     // They are reduced during the last backward pass, under any layout.
   bool selective_by_operator = true;  // Selective recomputation keeps every other product; else it redoes attention.
   int highest_zero = 3;
   Loss loss = Loss::kFp32;
@@ -69,11 +69,12 @@ struct Recipe {
   AllocatorSettings allocator;
 
   [[nodiscard]] bool IsEager() const { return attention == Attention::kEager; }
-[[nodiscard]] bool IsMixed() const { return BytesOf(precision) < 4; }
+  [[nodiscard]] bool IsMixed() const { return BytesOf(precision) < 4; }
   // FP8 is for the layers' products alone.
-  [[nodiscard]] NumberType ActivationType() const { return precision == NumberType::kFp8 ? NumberType::kBf16 : precision; }
+  [[nodiscard]] NumberType ActivationType() const {
+    return precision == NumberType::kFp8 ? NumberType::kBf16 : precision;
+  }
   [[nodiscard]] double ElementBytes() const { return BytesOf(ActivationType()); }
-  
 };
 
 struct Layout {

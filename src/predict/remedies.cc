@@ -39,7 +39,8 @@ class Adviser {
     Request changed = request_;
     change(changed);
     const Plan plan = Search(changed);
-    return !plan.options.empty() && plan.options[0].estimate.memory.fits ? std::optional(plan.options[0]) : std::nullopt;
+    return !plan.options.empty() && plan.options[0].estimate.memory.fits ? std::optional(plan.options[0])
+                                                                         : std::nullopt;
   }
 
   bool Try(std::string flags, const std::function<void(Request&)>& change) {
@@ -51,7 +52,8 @@ class Adviser {
   }
 
   void Limits() {
-    if (const auto best = Best([](Request& r) { r.deadline_s.reset(), r.goal = Goal::kTime; }); best && request_.deadline_s) {
+    if (const auto best = Best([](Request& r) { r.deadline_s.reset(), r.goal = Goal::kTime; });
+        best && request_.deadline_s) {
       remedies_.push_back({fmt::format("--deadline {}h", std::ceil(best->seconds.high / 360) / 10), *best});
     }
     if (const auto best = Best([](Request& r) { r.budget.reset(), r.goal = Goal::kCost; }); best && request_.budget) {
@@ -79,17 +81,21 @@ class Adviser {
     const Given& given = training.given;
     const Recipe& recipe = training.recipe;
     const bool any_given = given.tp || given.pp || given.zero || given.micro_batch || given.recompute;
-    edit(any_given, "a searched layout: no --tp, --pp, --zero, --micro-batch or --recompute", [](Training& t) { t.given = {}; });
+    edit(any_given, "a searched layout: no --tp, --pp, --zero, --micro-batch or --recompute",
+         [](Training& t) { t.given = {}; });
     edit(recipe.IsEager(), "--attention flash", [](Training& t) { t.recipe.attention = Attention::kFlash; });
     edit(!recipe.IsMixed(), "--precision bf16", [](Training& t) { t.recipe.precision = NumberType::kBf16; });
-    edit(training.precision_given && recipe.IsMixed() && recipe.precision != NumberType::kFp16, "--precision fp16", [](Training& t) { t.recipe.precision = NumberType::kFp16; });
+    edit(training.precision_given && recipe.IsMixed() && recipe.precision != NumberType::kFp16, "--precision fp16",
+         [](Training& t) { t.recipe.precision = NumberType::kFp16; });
     edit(!recipe.loss, "--loss chunked", [](Training& t) { t.recipe.loss = Loss::kChunked; });
-    edit(recipe.optimizer == Optimizer::kAdamW, "--optimizer adamw-8bit", [](Training& t) { t.recipe.optimizer = Optimizer::kAdamW8Bit; });
+    edit(recipe.optimizer == Optimizer::kAdamW, "--optimizer adamw-8bit",
+         [](Training& t) { t.recipe.optimizer = Optimizer::kAdamW8Bit; });
     MoreGpus();
     if (!edit(recipe.method == Method::kFull, "--method lora", [](Training& t) { t.recipe.method = Method::kLora; })) {
       edit(recipe.method != Method::kQlora, "--method qlora", [](Training& t) { t.recipe.method = Method::kQlora; });
     }
-    for (int length = static_cast<int>(recipe.sequence) / 2; length >= 512 && training.network.fixed_sequence == 0; length /= 2) {
+    for (int length = static_cast<int>(recipe.sequence) / 2; length >= 512 && training.network.fixed_sequence == 0;
+         length /= 2) {
       if (edit(true, fmt::format("--seq-len {}", length), [&](Training& t) { t.recipe.sequence = length; })) {
         break;
       }
@@ -102,12 +108,15 @@ class Adviser {
     };
     const double bytes = BytesOf(serving.service.weights);
     edit(serving.batch > 1, "no --batch", [](Serving& s) { s.batch.reset(); });
-    edit(BytesOf(serving.service.cache) > 1, "--kv-precision fp8", [](Serving& s) { s.service.cache = NumberType::kFp8; });
+    edit(BytesOf(serving.service.cache) > 1, "--kv-precision fp8",
+         [](Serving& s) { s.service.cache = NumberType::kFp8; });
     if (!edit(bytes > 1, "--precision fp8", [](Serving& s) { s.service.weights = NumberType::kFp8; })) {
-      edit(bytes >= 1, "--precision int4", [](Serving& s) { s.service.weights = NumberType::kFp4, s.service.unpacks = true; });
+      edit(bytes >= 1, "--precision int4",
+           [](Serving& s) { s.service.weights = NumberType::kFp4, s.service.unpacks = true; });
     }
     MoreGpus();
-    edit(serving.first_token_s || serving.per_token_s, "no --ttft and no --tpot", [](Serving& s) { s.first_token_s.reset(), s.per_token_s.reset(); });
+    edit(serving.first_token_s || serving.per_token_s, "no --ttft and no --tpot",
+         [](Serving& s) { s.first_token_s.reset(), s.per_token_s.reset(); });
   }
 
   const Request& request_;

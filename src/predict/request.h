@@ -36,7 +36,7 @@ struct Training {
   bool precision_given = false;  // Otherwise a GPU without BF16 uses FP16.
   Given given;
   std::optional<int> global_batch;
-  int usual_batch = 256;  // Without a global batch: each layout takes the least that it can from here up.
+  int usual_batch = 256;        // Without a global batch: each layout takes the least that it can from here up.
   bool batch_may_grow = false;  // By more than half, as a given number of GPUs may demand.
 };
 

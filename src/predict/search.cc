@@ -36,7 +36,8 @@ std::vector<int> Counts(const Request& request, const Offer& offer) {
 Machine MachineOf(const Request& request, const Offer& offer, int gpus) {
   const int nodes = (gpus + offer.gpus_per_node - 1) / offer.gpus_per_node;
   const auto gigabits = request.network_gbit_per_s ? request.network_gbit_per_s : offer.network_gbit_per_s;
-  const double network = gigabits ? *gigabits * 1e9 / 8 / offer.gpus_per_node : UsualNetworkBytesPerSecond(*offer.gpu, offer.gpus_per_node);
+  const double network = gigabits ? *gigabits * 1e9 / 8 / offer.gpus_per_node
+                                  : UsualNetworkBytesPerSecond(*offer.gpu, offer.gpus_per_node);
   return {offer.gpu, gpus, gpus / nodes, nodes > 1 ? network : 0};
 }
 
@@ -50,7 +51,9 @@ class Searcher {
     const std::size_t wanted = machines_.size() == 1 ? kBestKept : 1;
     verdicts_.resize(machines_.size());
     InParallel(machines_.size(), 16, [&](std::size_t index) {
-      const auto judge = [&](const auto& workload) { return Judge(workload, machines_[index], request_.calibration, wanted); };
+      const auto judge = [&](const auto& workload) {
+        return Judge(workload, machines_[index], request_.calibration, wanted);
+      };
       verdicts_[index] = std::visit(judge, request_.workload);
     });
     for (const auto& [offer, index] : trials_) {
@@ -72,7 +75,8 @@ class Searcher {
       Note(offer.gpu, {allowed ? Reason::kCount : Reason::kRegion});
       for (const int gpus : allowed ? Counts(request_, offer) : std::vector<int>{}) {
         const Machine machine = MachineOf(request_, offer, gpus);
-        const auto [entry, is_new] = known.try_emplace({offer.gpu->name, gpus, machine.gpus_per_node, machine.network_bytes_per_s}, machines_.size());
+        const auto [entry, is_new] = known.try_emplace(
+            {offer.gpu->name, gpus, machine.gpus_per_node, machine.network_bytes_per_s}, machines_.size());
         if (is_new) {
           machines_.push_back(machine);
         }
@@ -125,7 +129,8 @@ class Searcher {
   // A server's time is that of one request, unless it has a known amount of work to get through.
   [[nodiscard]] double LatencyOf(const Option& option) const {
     const ServingTime& time = option.estimate.served->time;
-    return request_.work ? option.seconds.expected : time.first_token_s + time.per_token_s * TokensPerWork(request_).value_or(0);
+    return request_.work ? option.seconds.expected
+                         : time.first_token_s + time.per_token_s * TokensPerWork(request_).value_or(0);
   }
 
   void Rank() {
@@ -136,11 +141,13 @@ class Searcher {
     // The layouts of a single machine come ranked.
     std::ranges::stable_sort(options, {}, [&](const Option& option) {
       const bool alone = trials_.size() == 1;
-      return std::pair(!option.estimate.has_margin, alone && !option.estimate.served ? std::pair(0.0, 0.0) : Aims(option));
+      return std::pair(!option.estimate.has_margin,
+                       alone && !option.estimate.served ? std::pair(0.0, 0.0) : Aims(option));
     });
     double best_other = INFINITY;
     for (Option& option : options) {
-      option.on_frontier = option.estimate.memory.fits && option.estimate.has_margin == options[0].estimate.has_margin &&
+      option.on_frontier = option.estimate.memory.fits &&
+                           option.estimate.has_margin == options[0].estimate.has_margin &&
                            Aims(option).second < best_other * (trials_.size() == 1 ? 0.9 : 1);
       best_other = option.on_frontier ? Aims(option).second : best_other;
     }
@@ -154,7 +161,8 @@ class Searcher {
     for (const Option& option : plan_.options) {
       const bool tight = !option.estimate.has_margin && winner.estimate.has_margin;
       const double times = Aims(winner).first > 0 ? Aims(option).first / Aims(winner).first : 1;
-      Note(option.offer.gpu, {tight ? Reason::kTight : Reason::kBeaten, "", tight ? option.estimate.memory.Device() : times, option.gpus});
+      Note(option.offer.gpu, {tight ? Reason::kTight : Reason::kBeaten, "",
+                              tight ? option.estimate.memory.Device() : times, option.gpus});
     }
     std::erase_if(plan_.losers, [&](const Loser& loser) { return loser.gpu == winner.offer.gpu; });
     std::ranges::stable_sort(plan_.losers, {}, [](const Loser& loser) {

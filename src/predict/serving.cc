@@ -6,15 +6,18 @@
 namespace unidle::predict {
 namespace {
 
-constexpr double kEngineShare = 0.9;     // vLLM's default share of the card.
-constexpr double kChunkTokens = 8192;    // The most prompt tokens in one step.
+constexpr double kEngineShare = 0.9;   // vLLM's default share of the card.
+constexpr double kChunkTokens = 8192;  // The most prompt tokens in one step.
 constexpr double kPageTokens = 16;
-constexpr double kGraphBytes = 0.5e9;    // Captured CUDA graphs and sampling buffers.
-constexpr double kDiskBytesPerS = 2e9;   // A local NVMe drive, for each node.
+constexpr double kGraphBytes = 0.5e9;   // Captured CUDA graphs and sampling buffers.
+constexpr double kDiskBytesPerS = 2e9;  // A local NVMe drive, for each node.
 constexpr double kEngineStartS = 30;
 
-// With the scales of a quantized type: one byte for each 16 weights of 4 bits.
-double WeightBytes(NumberType type) { return BytesOf(type) + (type == NumberType::kFp4 ? 1.0 / 16 : 0); }
+// Weights of 4 bits have scales: a byte for each 16 floats, or 20 bits for each 128 integers.
+double WeightBytes(const Service& service) {
+  return BytesOf(service.weights) +
+         (service.weights == NumberType::kFp4 ? (service.unpacks ? 2.5 / 128 : 1.0 / 16) : 0);
+}
 double WideBytes(const Service& service) { return std::max(2.0, BytesOf(service.weights)); }
 
 // A rank keeps whole key-value heads, and all of a latent cache.
@@ -63,7 +66,8 @@ class StepTimer {
     }
     const double rows = batch.decoding + batch.prompts;
     const double columns = std::max(1.0, network_.outputs / layout_.tp);
-    cost.seconds += device_.Matmul({rows, columns, network_.hidden}, wide_) + device_.Stream(12 * rows * network_.outputs, 10);
+    cost.seconds +=
+        device_.Matmul({rows, columns, network_.hidden}, wide_) + device_.Stream(12 * rows * network_.outputs, 10);
     cost.bytes += columns * network_.hidden * BytesOf(wide_);
     const double handover = fabric_.Send(Tokens(batch) * network_.hidden * BytesOf(wide_), {layout_.pp, layout_.tp});
     cost.seconds += constants_.engine_step_s + (layout_.pp - 1) * handover;
@@ -71,7 +75,9 @@ class StepTimer {
   }
 
  private:
-  [[nodiscard]] double Tokens(const Batch& batch) const { return batch.decoding + batch.prompts * service_.input_tokens; }
+  [[nodiscard]] double Tokens(const Batch& batch) const {
+    return batch.decoding + batch.prompts * service_.input_tokens;
+  }
 
   [[nodiscard]] Cost Multiply(const Block& block, const Linear& linear, double tokens) const {
     Product product{tokens, linear.outputs, linear.inputs};
@@ -85,7 +91,7 @@ class StepTimer {
       share *= layout_.ep;
     }
     (linear.cut == Linear::Cut::kRows ? product.k : product.n) *= share;
-    const double weights = product.batch * product.n * product.k * WeightBytes(service_.weights);
+    const double weights = product.batch * product.n * product.k * WeightBytes(service_);
     const double moved = product.batch * product.m * (product.n + product.k) * BytesOf(wide_);
     return {device_.Matmul(product, service_.unpacks ? wide_ : service_.weights, weights + moved), weights};
   }
@@ -120,7 +126,8 @@ class StepTimer {
     // Norms with their residuals, the rotary embedding, writing the cache and the activation; then routing.
     const double stream = tokens * network_.hidden * BytesOf(wide_);
     const double inner = (block.mlp_width + block.active_experts * block.expert_width) / layout_.tp;
-    cost.seconds += device_.Stream((4.0 * block.norms + 2) * stream + 3 * tokens * inner * BytesOf(wide_), block.norms + 3);
+    cost.seconds +=
+        device_.Stream((4.0 * block.norms + 2) * stream + 3 * tokens * inner * BytesOf(wide_), block.norms + 3);
     if (block.experts > 0) {
       cost.seconds += device_.Stream(3 * stream * block.active_experts, 6);
       cost.seconds += 2 * fabric_.AllToAll(stream * block.active_experts, {layout_.dp, layout_.tp});
@@ -151,18 +158,20 @@ ServingMemory SizeServer(const Network& network, const Service& service, const L
     const Block& block = network.blocks[kind];
     const auto all = static_cast<double>(network.layers.size());
     // The fullest stage of a pipeline counts.
-    const double layers = static_cast<double>(std::ranges::count(network.layers, kind)) * std::ceil(all / layout.pp) / all;
+    const double layers =
+        static_cast<double>(std::ranges::count(network.layers, kind)) * std::ceil(all / layout.pp) / all;
     memory.weights += layers * block.vector_parameters * wide;
     for (const Linear& linear : block.linears) {
-      memory.weights += layers * (linear.is_expert ? block.experts : 1) * linear.Parameters() * ShareOf(linear, layout) *
-                        WeightBytes(service.weights);
+      memory.weights += layers * (linear.is_expert ? block.experts : 1) * linear.Parameters() *
+                        ShareOf(linear, layout) * WeightBytes(service);
     }
     memory.cache_per_request += layers * Reach(block, tokens) * CacheBytes(block, service, layout);
     const double inner = 3 * (block.mlp_width + block.active_experts * block.expert_width) / layout.tp;
     widest = std::max(widest, wide * (inner + (4 + block.active_experts) * network.hidden));
   }
   const double head = network.tied || layout.pp > 1 ? 0 : network.hidden * network.outputs;
-  memory.weights += wide * ((network.embedding_parameters + head) / layout.tp + network.final_parameters + network.tower_parameters);
+  memory.weights +=
+      wide * ((network.embedding_parameters + head) / layout.tp + network.final_parameters + network.tower_parameters);
   if (service.output_tokens == 0) {
     // An encoder caches nothing, and works on all its requests at once.
     memory.cache_per_request = widest * service.input_tokens;
@@ -195,7 +204,8 @@ ServingTime TimeServer(const Network& network, const Service& service, const Lay
   time.first_token_alone_s = constants.request_s + timer.Step({0, 1}).seconds;
   // While a request makes its tokens, each of the others ends once and is replaced by a new prompt.
   time.per_token_s = decode.seconds + (running - 1) * (with_prompt - decode.seconds) / service.output_tokens;
-  time.first_token_s = constants.request_s + others * (decode.seconds + constants.prefills_ahead * with_prompt) + with_prompt;
+  time.first_token_s =
+      constants.request_s + others * (decode.seconds + constants.prefills_ahead * with_prompt) + with_prompt;
   const double held_s = with_prompt + service.output_tokens * time.per_token_s;
   // Clients beyond the cache's room wait for a place.
   time.first_token_s += (clients / running - 1) * held_s;

@@ -22,7 +22,9 @@ struct ServingMemory {
   double cache_per_request = 0;
   double budget = 0;  // What an engine takes of the card.
 
-  [[nodiscard]] double Need(double requests) const { return weights + working + context + requests * cache_per_request; }
+  [[nodiscard]] double Need(double requests) const {
+    return weights + working + context + requests * cache_per_request;
+  }
   [[nodiscard]] double LargestBatch() const;
 };
 

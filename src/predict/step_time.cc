@@ -86,7 +86,8 @@ class StepTimer {
 
   void Hold(const Parameters& parameters, bool are_experts, Kind& kind) const {
     const Group group = job_.Replicas(are_experts);
-    const double gathered = job_.ShardsWeights() ? job_.GatheredBytes(parameters) : parameters.trained * job_.WeightBytes();
+    const double gathered =
+        job_.ShardsWeights() ? job_.GatheredBytes(parameters) : parameters.trained * job_.WeightBytes();
     const double reduced = job_.recipe.IsMixed() ? job_.recipe.framework.reduce_bytes : 4;
     kind.trained += parameters.trained;
     kind.own += parameters.trained / group.size;
@@ -107,8 +108,8 @@ class StepTimer {
     if (job_.layout.zero >= 2 && job_.layout.pp == 1) {
       return 0;
     }
-    const double passes = framework.gradient_buffer ? (framework.fused_activation ? 1.5 : 2.5)
-                                                    : 3 * (1 - 1.0 / job_.layout.accumulation);
+    const double passes =
+        framework.gradient_buffer ? (framework.fused_activation ? 1.5 : 2.5) : 3 * (1 - 1.0 / job_.layout.accumulation);
     return device_.Stream(passes * trained * job_.GradientBytes(), 0);
   }
 
@@ -169,7 +170,9 @@ double Exposed(double seconds, double cover, const Constants& constants) {
 }
 
 // The expected largest of that many normal draws.
-double SlowestOf(int gpus, const Constants& constants) { return 1 + constants.straggler * std::sqrt(2 * std::log(gpus)); }
+double SlowestOf(int gpus, const Constants& constants) {
+  return 1 + constants.straggler * std::sqrt(2 * std::log(gpus));
+}
 
 StepTime TimeStep(const Job& job, const Machine& machine, const Constants& constants) {
   const StepTimer timer(job, machine, constants);

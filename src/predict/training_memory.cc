@@ -28,8 +28,8 @@ struct State {
   double fresh_gradients = 0;  // As the backward pass makes them, before they are added or scattered.
 
   void Add(const State& other, double times = 1) {
-    for (double State::*field : {&State::weights, &State::gradients, &State::master, &State::moments, &State::buckets,
-                                 &State::optimizer_copy, &State::cast, &State::gathered, &State::fresh_gradients}) {
+    for (double State::* field : {&State::weights, &State::gradients, &State::master, &State::moments, &State::buckets,
+                                  &State::optimizer_copy, &State::cast, &State::gathered, &State::fresh_gradients}) {
       this->*field += times * other.*field;
     }
   }
@@ -153,14 +153,14 @@ class Tracer {
       ids.push_back(trace_.Make(bytes, part));
     }
   }
-  void Make(const Unit& unit, double State::*field, MemoryPart part, Ids& ids, double share = 1) {
+  void Make(const Unit& unit, double State::* field, MemoryPart part, Ids& ids, double share = 1) {
     for (const State& matrix : unit.matrices) {
       if (matrix.*field > 0) {
         ids.push_back(trace_.Make(matrix.*field * share, part));
       }
     }
   }
-  Ids MakeForAll(double State::*field, MemoryPart part, double share = 1) {
+  Ids MakeForAll(double State::* field, MemoryPart part, double share = 1) {
     Ids ids;
     for (const Held& held : units_) {
       Make(*held.unit, field, part, ids, share);
@@ -293,7 +293,8 @@ RoughPeak RoughTrainingPeak(const Job& job) {
     }
     const State& state = all.state;
     const bool early_gradients = job.recipe.framework.gradient_buffer || job.layout.accumulation > job.InFlight(stage);
-    const double in_pass = all.kept + all.working + state.cast + state.gathered + (early_gradients ? state.gradients : 0);
+    const double in_pass =
+        all.kept + all.working + state.cast + state.gathered + (early_gradients ? state.gradients : 0);
     const double bytes = state.weights + state.master + state.moments + state.buckets +
                          std::max(in_pass, state.gradients + state.optimizer_copy);
     peak = bytes > peak.bytes ? RoughPeak{bytes, stage} : peak;

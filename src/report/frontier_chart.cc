@@ -18,7 +18,7 @@ constexpr double kHeight = 320;
 
 class LogScale {
  public:
-  LogScale(const std::vector<Dot>& dots, double Dot::*value)
+  LogScale(const std::vector<Dot>& dots, double Dot::* value)
       : from_(std::log10(std::ranges::min(dots, {}, value).*value) - 0.1),
         to_(std::log10(std::ranges::max(dots, {}, value).*value) + 0.1) {}
 
@@ -26,7 +26,9 @@ class LogScale {
 
   [[nodiscard]] std::vector<double> Ticks() const {
     const double decades = to_ - from_;
-    const std::vector<double> steps = decades > 4 ? std::vector{1.0} : (decades > 1 ? std::vector{1.0, 2.0, 5.0} : std::vector{1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.0});
+    const std::vector<double> steps =
+        decades > 4 ? std::vector{1.0}
+                    : (decades > 1 ? std::vector{1.0, 2.0, 5.0} : std::vector{1.0, 1.5, 2.0, 3.0, 4.0, 5.0, 7.0});
     std::vector<double> ticks;
     for (auto power = std::lround(std::floor(from_)); static_cast<double>(power) <= to_; ++power) {
       for (const double step : steps) {
@@ -48,7 +50,8 @@ std::string Label(double value) { return value < 10 ? fmt::format("{:g}", value)
 }  // namespace
 
 std::string FrontierChart(std::vector<Dot> dots, const std::string& x_title, const std::string& y_title) {
-  if (dots.empty() || !std::ranges::all_of(dots, [](const Dot& dot) { return std::isnormal(dot.x) && std::isnormal(dot.y); })) {
+  if (dots.empty() ||
+      !std::ranges::all_of(dots, [](const Dot& dot) { return std::isnormal(dot.x) && std::isnormal(dot.y); })) {
     return "";
   }
   const LogScale across(dots, &Dot::x);
@@ -62,8 +65,9 @@ std::string FrontierChart(std::vector<Dot> dots, const std::string& x_title, con
                         kLeft, y_of(tick), kInner, kLeft - 8, y_of(tick) + 4, Label(tick));
   }
   for (const double tick : across.Ticks()) {
-    body += fmt::format(R"(<path class="grid" d="M{0:.1f} {1}v{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text>)",
-                        x_of(tick), kTop, kHeight, kTop + kHeight + 19, Label(tick));
+    body += fmt::format(
+        R"(<path class="grid" d="M{0:.1f} {1}v{2}"/><text x="{0:.1f}" y="{3}" text-anchor="middle">{4}</text>)",
+        x_of(tick), kTop, kHeight, kTop + kHeight + 19, Label(tick));
   }
   std::ranges::sort(dots, {}, &Dot::x);
   std::string line;
@@ -71,13 +75,16 @@ std::string FrontierChart(std::vector<Dot> dots, const std::string& x_title, con
   for (const Dot& dot : dots) {
     line += dot.on_frontier ? fmt::format("{}{:.1f} {:.1f}", line.empty() ? "M" : "L", x_of(dot.x), y_of(dot.y)) : "";
     marks += fmt::format(R"(<circle class="dot {}" cx="{:.1f}" cy="{:.1f}" r="5"><title>{}: {}</title></circle>)",
-                         dot.on_frontier ? "series0" : "series6", x_of(dot.x), y_of(dot.y), ForHtml(dot.label), ForHtml(dot.title));
+                         dot.on_frontier ? "series0" : "series6", x_of(dot.x), y_of(dot.y), ForHtml(dot.label),
+                         ForHtml(dot.title));
     if (dot.on_frontier) {
-      marks += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="middle">{}</text>)", x_of(dot.x), y_of(dot.y) + 19, ForHtml(dot.label));
+      marks += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="middle">{}</text>)", x_of(dot.x),
+                           y_of(dot.y) + 19, ForHtml(dot.label));
     }
   }
-  return fmt::format(R"(<div class="chart"><svg viewBox="0 0 1000 {}" role="img" aria-label="{}">{}<path class="line series0" d="{}"/>{}</svg></div>)",
-                     kTop + kHeight + 44, ForHtml(y_title + " against " + x_title), body, line, marks);
+  return fmt::format(
+      R"(<div class="chart"><svg viewBox="0 0 1000 {}" role="img" aria-label="{}">{}<path class="line series0" d="{}"/>{}</svg></div>)",
+      kTop + kHeight + 44, ForHtml(y_title + " against " + x_title), body, line, marks);
 }
 
 }  // namespace unidle::charts

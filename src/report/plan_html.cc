@@ -31,10 +31,11 @@ std::string Frontier(const PlanView& view) {
   std::vector<charts::Dot> dots;
   for (std::size_t i = 0; i < view.plan.options.size(); ++i) {
     const Option& option = view.plan.options[i];
-    dots.push_back({TimeOf(view, option) / (is_latency ? 1 : 3600), option.cost.expected * basis.times, std::to_string(i + 1),
-                    plan::Hardware(option) + ", " + option.offer.provider, option.on_frontier});
+    dots.push_back({TimeOf(view, option) / (is_latency ? 1 : 3600), option.cost.expected * basis.times,
+                    std::to_string(i + 1), plan::Hardware(option) + ", " + option.offer.provider, option.on_frontier});
   }
-  return page::Figure("Cost against time", "Both scales are logarithmic. The line joins the options that nothing beats on both.",
+  return page::Figure("Cost against time",
+                      "Both scales are logarithmic. The line joins the options that nothing beats on both.",
                       charts::FrontierChart(dots, is_latency ? "Seconds for one request" : "Hours for " + basis.name,
                                             fmt::format("{} for {}", view.currency, basis.name)));
 }
@@ -44,18 +45,23 @@ std::string Options(const PlanView& view) {
   for (std::size_t i = 0; i < view.plan.options.size(); ++i) {
     const Option& option = view.plan.options[i];
     const text::Lines cells = plan::Cells(view, i);
-    rows += "<tr>" + page::TextCell(cells[0]) + page::TextCell(cells[1].empty() ? option.offer.provider : cells[1]) + page::TextCell(cells[2]) +
-            page::Cell(option.estimate.memory.Device(), ForHtml(cells[3])) + page::Cell(TimeOf(view, option), ForHtml(cells[4])) +
+    rows += "<tr>" + page::Cell(static_cast<double>(i), std::to_string(i + 1) + (option.on_frontier ? "*" : "")) +
+            page::TextCell(plan::Hardware(option)) +
+            page::TextCell(cells[1].empty() ? option.offer.provider : cells[1]) + page::TextCell(cells[2]) +
+            page::Cell(option.estimate.memory.Device(), ForHtml(cells[3])) +
+            page::Cell(TimeOf(view, option), ForHtml(cells[4])) +
             page::Cell(option.cost.expected * plan::BasisOf(view).times, ForHtml(cells[5])) + "</tr>";
   }
   text::Lines headings = plan::Headings(view);
-  for (std::size_t i = 0; i < 3; ++i) {
+  headings.insert(headings.begin() + 1, "GPUs");
+  for (std::size_t i = 1; i < 4; ++i) {
     headings[i].insert(0, "<");
   }
   return page::Table({headings.begin(), headings.end()}, rows) + page::Note(plan::Key(view));
 }
 
-std::string Pairs(std::string_view first, std::string_view second, const std::vector<std::pair<std::string, std::string>>& pairs) {
+std::string Pairs(std::string_view first, std::string_view second,
+                  const std::vector<std::pair<std::string, std::string>>& pairs) {
   std::string rows;
   for (const auto& [label, text] : pairs) {
     rows += "<tr>" + page::TextCell(label) + page::TextCell(text) + "</tr>";
@@ -77,11 +83,14 @@ std::string HtmlReport(const PlanView& view) {
   std::vector<std::string> remedies;
   std::vector<std::pair<std::string, std::string>> losers;
   std::vector<std::string> assumed;
-  std::ranges::transform(plan.remedies, std::back_inserter(remedies), [&](const auto& remedy) { return plan::RemedyText(view, remedy); });
-  std::ranges::transform(plan.losers, std::back_inserter(losers), [&](const auto& loser) { return std::pair(loser.gpu->name, plan::WhyItLost(view, loser)); });
+  std::ranges::transform(plan.remedies, std::back_inserter(remedies),
+                         [&](const auto& remedy) { return plan::RemedyText(view, remedy); });
+  std::ranges::transform(plan.losers, std::back_inserter(losers),
+                         [&](const auto& loser) { return std::pair(loser.gpu->name, plan::WhyItLost(view, loser)); });
   std::ranges::transform(plan::Assumptions(view), std::back_inserter(assumed), &Assumption::message);
-  body += page::Section("What would make it fit", page::List(remedies)) + page::Section("Why not", Pairs("<GPU", "<because", losers)) +
-          page::Section("Assumed", page::List(assumed)) + page::Section("Notes", page::List(wording::Caveats(view.notes)));
+  body += page::Section("What would make it fit", page::List(remedies)) +
+          page::Section("Why not", Pairs("<GPU", "<because", losers)) + page::Section("Assumed", page::List(assumed)) +
+          page::Section("Notes", page::List(wording::Caveats(view.notes)));
   return page::Document({"Plan", plan::Scope(view), plan::Headline(view)}, body);
 }
 

@@ -15,7 +15,9 @@ using predict::Option;
 using predict::Range;
 
 Out RangeOf(const Range& range, double times = 1) {
-  return {{"low", Number(range.low * times)}, {"expected", Number(range.expected * times)}, {"high", Number(range.high * times)}};
+  return {{"low", Number(range.low * times)},
+          {"expected", Number(range.expected * times)},
+          {"high", Number(range.high * times)}};
 }
 
 Out RangeOf(double value, predict::Spread error) { return RangeOf({error.low, 1, error.high}, value); }
@@ -58,9 +60,14 @@ Out ServedOf(const Option& option) {
 }
 
 Out OfferOf(const Offer& offer) {
-  return {{"provider", offer.provider},         {"instance", TextIf(offer.instance)}, {"gpu_name", TextIf(offer.gpu_name)},
-          {"region", TextIf(offer.region)},     {"country", TextIf(offer.country)},   {"partition", TextIf(offer.partition)},
-          {"spot", offer.spot},                 {"price_assumed", offer.price_assumed}};
+  return {{"provider", offer.provider},
+          {"instance", TextIf(offer.instance)},
+          {"gpu_name", TextIf(offer.gpu_name)},
+          {"region", TextIf(offer.region)},
+          {"country", TextIf(offer.country)},
+          {"partition", TextIf(offer.partition)},
+          {"spot", offer.spot},
+          {"price_assumed", offer.price_assumed}};
 }
 
 void AddLayout(const PlanView& view, const Option& option, Out& out) {
@@ -89,10 +96,11 @@ void AddSpeed(const PlanView& view, const Option& option, Out& out) {
   const bool steps = !option.estimate.served;
   out["step_s"] = json::NumberIf(steps, step.Total());
   out["step_range_s"] = steps ? RangeOf(step.Total(), option.estimate.time_error) : Out(nullptr);
-  out["step_parts_s"] = steps ? Out{{"forward", Number(step.forward)},     {"backward", Number(step.backward)},
-                                    {"optimizer", Number(step.optimizer)}, {"communication", Number(step.communication)},
-                                    {"bubble", Number(step.bubble)},       {"host", Number(step.host)}}
-                              : Out(nullptr);
+  out["step_parts_s"] = steps
+                            ? Out{{"forward", Number(step.forward)},     {"backward", Number(step.backward)},
+                                  {"optimizer", Number(step.optimizer)}, {"communication", Number(step.communication)},
+                                  {"bubble", Number(step.bubble)},       {"host", Number(step.host)}}
+                            : Out(nullptr);
   out["tokens_per_s"] = Number(plan::PerSecond(option, TokensPerWork(view.request)));
   out["samples_per_s"] = Number(plan::PerSecond(option, SamplesPerWork(view.request)));
   out["mfu_percent"] = json::Percent(plan::Mfu(option));
@@ -135,25 +143,28 @@ std::string JsonReport(const PlanView& view) {
   const predict::Request& request = view.request;
   const auto* training = std::get_if<predict::Training>(&request.workload);
   const auto* serving = std::get_if<predict::Serving>(&request.workload);
-  const Network* network = training != nullptr ? &training->network : (serving != nullptr ? &serving->network : nullptr);
+  const Network* network =
+      training != nullptr ? &training->network : (serving != nullptr ? &serving->network : nullptr);
   const auto& calibration = request.calibration;
-  Out out = {{"schema", 1},
-             {"kind", "plan"},
-             {"workload", std::array{"training", "serving", "dry_run"}[request.workload.index()]},
-             {"model", TextIf(view.model)},
-             {"model_type", network != nullptr ? Out(network->type) : Out(nullptr)},
-             {"command", view.command.empty() ? Out(nullptr) : Out(view.command)},
-             {"parameters", std::llround(std::min(ParametersOf(request), 1e18))},
-             {"active_parameters", network != nullptr ? Number(network->ActiveParameters()) : Out(nullptr)},
-             {"seq_len", training != nullptr ? Out(std::llround(training->recipe.sequence)) : Out(nullptr)},
-             {"allocator", TextIf(view.allocator)},
-             {"headline", plan::Headline(view)},
-             {"currency", view.currency},
-             {"basis", plan::BasisOf(view).name},
-             {"regions", request.places.words()},
-             {"calibration", calibration ? Out{{"time_factor", Number(calibration->time)},
-                                               {"memory_factor", json::NumberIf(calibration->run.allocated_bytes.has_value(), calibration->memory)}}
-                                         : Out(nullptr)}};
+  Out out = {
+      {"schema", 1},
+      {"kind", "plan"},
+      {"workload", std::array{"training", "serving", "dry_run"}[request.workload.index()]},
+      {"model", TextIf(view.model)},
+      {"model_type", network != nullptr ? Out(network->type) : Out(nullptr)},
+      {"command", view.command.empty() ? Out(nullptr) : Out(view.command)},
+      {"parameters", std::llround(std::min(ParametersOf(request), 1e18))},
+      {"active_parameters", network != nullptr ? Number(network->ActiveParameters()) : Out(nullptr)},
+      {"seq_len", training != nullptr ? Out(std::llround(training->recipe.sequence)) : Out(nullptr)},
+      {"allocator", TextIf(view.allocator)},
+      {"headline", plan::Headline(view)},
+      {"currency", view.currency},
+      {"basis", plan::BasisOf(view).name},
+      {"regions", request.places.words()},
+      {"calibration", calibration ? Out{{"time_factor", Number(calibration->time)},
+                                        {"memory_factor", json::NumberIf(calibration->run.allocated_bytes.has_value(),
+                                                                         calibration->memory)}}
+                                  : Out(nullptr)}};
   out["options"] = out["rejected"] = out["remedies"] = out["assumptions"] = Out::array();
   for (const Option& option : view.plan.options) {
     out["options"].push_back(OptionOf(view, option));
@@ -164,7 +175,10 @@ std::string JsonReport(const PlanView& view) {
                                {"message", plan::WhyItLost(view, loser)}});
   }
   for (const predict::Remedy& remedy : view.plan.remedies) {
-    out["remedies"].push_back({{"change", remedy.flags}, {"gpu", remedy.option.offer.gpu->name}, {"gpus", remedy.option.gpus}, {"message", plan::RemedyText(view, remedy)}});
+    out["remedies"].push_back({{"change", remedy.flags},
+                               {"gpu", remedy.option.offer.gpu->name},
+                               {"gpus", remedy.option.gpus},
+                               {"message", plan::RemedyText(view, remedy)}});
   }
   for (const Assumption& assumption : plan::Assumptions(view)) {
     out["assumptions"].push_back({{"id", assumption.id}, {"message", assumption.message}});

@@ -100,8 +100,9 @@ std::string TerminalReport(const PlanView& view, bool details, bool colour) {
 std::string TerminalReport(std::span<const GpuModel> table) {
   std::vector<text::Lines> rows{{"GPU", "GiB", "TFLOPS", "held", "GB/s", "link", "$/h"}};
   for (const GpuModel& gpu : table) {
-    rows.push_back({gpu.name, FormatAmount(gpu.UsableBytes() / kGibibyte), FormatAmount(gpu.half_tflops), FormatPercent(gpu.sustained),
-                    FormatAmount(gpu.memory_gb_per_s), gpu.link_gb_per_s > 0 ? FormatAmount(gpu.link_gb_per_s) : "PCIe",
+    rows.push_back({gpu.name, FormatAmount(gpu.UsableBytes() / kGibibyte), FormatAmount(gpu.half_tflops),
+                    FormatPercent(gpu.sustained), FormatAmount(gpu.memory_gb_per_s),
+                    gpu.link_gb_per_s > 0 ? FormatAmount(gpu.link_gb_per_s) : "PCIe",
                     gpu.usd_per_hour > 0 ? fmt::format("{:.2f}", gpu.usd_per_hour) : ""});
   }
   text::Lines lines = text::Table(rows);

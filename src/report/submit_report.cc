@@ -5,14 +5,15 @@
 namespace unidle {
 
 std::string SubmissionJson(const Submitted& submitted, const Notes& notes) {
-  json::Out out = {{"schema", 1},
-                   {"kind", "submission"},
-                   {"target", submitted.target},
-                   {"name", submitted.name},
-                   {"applied", !submitted.id.empty()},
-                   {"id", json::TextIf(submitted.id)},
-                   {"time_limit_s", json::NumberIf(submitted.minutes.has_value(), 60.0 * submitted.minutes.value_or(0))},
-                   {"text", submitted.text}};
+  json::Out out = {
+      {"schema", 1},
+      {"kind", "submission"},
+      {"target", submitted.target},
+      {"name", submitted.name},
+      {"applied", !submitted.id.empty()},
+      {"id", json::TextIf(submitted.id)},
+      {"time_limit_s", json::NumberIf(submitted.minutes.has_value(), 60.0 * submitted.minutes.value_or(0))},
+      {"text", submitted.text}};
   json::AddNotes(notes, out);
   return json::Dump(out);
 }

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from plans import SMALL, whole
 from support import ROOT, buckets, by, job, k8s_node, ledger, listing, near, node, pod, sacct, series, waiting
 from traces import Trace, work
 
@@ -95,7 +96,7 @@ def test_the_export_guide_is_a_valid_script(audit):
     subprocess.run(["bash", "-n"], input=audit.text("--how-to-export"), text=True, check=True)
 
 
-def test_the_manual_lists_every_key_warning_and_finding(audit, profile, run):
+def test_the_manual_lists_every_key_warning_and_finding(audit, profile, run, plan):
     manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
     code = "".join(path.read_text() for path in (ROOT / "src").rglob("*.cc"))
     names = {
@@ -103,6 +104,8 @@ def test_the_manual_lists_every_key_warning_and_finding(audit, profile, run):
         *profile(Trace().steps(2, work)),
         *profile(Trace().steps(2, work))["ranks"][0]["causes_us"],
         *run("true"),
+        *plan(SMALL, *whole()),
+        *plan(SMALL, *whole())["options"][0],
         *re.findall(r'(?:Warn|Open)\(\s*"(\w+)",', code),
         *re.findall(r'findings,\s*"(\w+)",', code),
     }

@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -7,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from servers import certificate, free_port, program, request, running, wait_for
 
+from plans import ODD_ARGUMENTS, whole
 from support import buckets, k8s_node, pod
 
 GPU = "nvidia.com/gpu"
@@ -117,3 +119,55 @@ def test_kubectl_exports_agree(audit, cluster, form):
 )
 def test_refusals_are_named(audit, cluster, token, server, cause):
     assert cause in audit.refusal("--kubeconfig", kubeconfig(cluster, {"token": token}, **server), status=1)
+
+
+def expanded(word):
+    """As the kubelet reads a command, where every variable is defined."""
+    return re.sub(r"\$\$|\$\(\w+\)", lambda found: "$" if found[0] == "$$" else "value", word)
+
+
+def test_a_job_of_two_nodes_is_created_as_it_is_printed(submit, cluster):
+    plan = submit.planned("--tokens", "1B", *whole(gpus=16))
+    path = kubeconfig(cluster, {"token": "admin-token"})
+    flags = [
+        "--to",
+        "kubernetes",
+        "--image",
+        "org/img:1",
+        "--mount",
+        "data:/data:ro",
+        "--mount",
+        "/scratch",
+        "--launcher",
+        "none",
+    ]
+    flags += ["--account", "trainer", "--queue", "team", "--env", "ODD=$(NNODES)", "--kubeconfig", path]
+
+    def kubectl(*words, stdin=None):
+        return subprocess.check_output([program("kubectl"), "--kubeconfig", path, *words], input=stdin, text=True)
+
+    assert "default/direct" in submit.printed(
+        plan, *flags, "--name", "direct", "--apply", command=["echo", *ODD_ARGUMENTS]
+    )
+    kubectl(
+        "create", "-f", "-", stdin=submit.printed(plan, *flags, "--name", "printed", command=["echo", *ODD_ARGUMENTS])
+    )
+    for name in ("printed", "direct"):
+        job, service = json.loads(kubectl("get", f"job/{name}", f"service/{name}", "-o", "json"))["items"]
+        template = job["spec"]["template"]
+        (container,) = template["spec"]["containers"]
+        variables = {variable["name"]: variable.get("value") for variable in container["env"]}
+        assert [job["spec"][key] for key in ("completionMode", "completions", "parallelism")] == ["Indexed", 2, 2]
+        assert list(map(expanded, container["command"])) == ["echo", *ODD_ARGUMENTS]
+        assert (expanded(variables["ODD"]), container["resources"]["limits"][GPU]) == ("$(NNODES)", "8")
+        assert variables["MASTER_ADDR"] == f"{name}-0.{template['spec']['subdomain']}"
+        assert service["spec"]["selector"].items() <= template["metadata"]["labels"].items()
+    assert service["metadata"]["ownerReferences"][0]["uid"] == job["metadata"]["uid"]
+
+    # A name that is taken, and a kind of object that this cluster lacks.
+    for more, said in [
+        (["--name", "direct"], "already exists"),
+        (["--name", "gang", "--pod-group", "coscheduling"], "404"),
+    ]:
+        assert said in submit.refusal(plan, *flags, *more, "--apply", "--", "true", status=1)
+    assert kubectl("get", "jobs", "-o", "name").split() == ["job.batch/direct", "job.batch/printed"]

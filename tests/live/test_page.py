@@ -6,6 +6,7 @@ import pytest
 from servers import program
 
 from jobs import H100, use
+from plans import SMALL
 from support import Cli, job, node, sacct, unavailable
 from traces import ALL_REDUCE, LOADER, Trace, work
 
@@ -168,3 +169,16 @@ def test_the_pages_of_a_run_and_of_a_comparison(browser, run, profile):
     profile.text("--compare", Trace().steps(2, work), report, "--html", "page.html")
     open_page(browser, profile.folder / "page.html")
     assert len(browser.find_elements("css selector", "path.line")) == 2
+
+
+def test_a_plans_frontier_is_drawn_and_names_stay_text(browser, plan):
+    prices = "provider,gpu,gpus,price_per_gpu_hour\n<b>one</b>,H100,8,3\n<img src=x>,A100,8,1.8\n"
+    report = plan(SMALL, "--tokens", "10B", "--offers", prices, "--html", "plan.html")
+    browser.get((plan.folder / "plan.html").as_uri())
+    dots = browser.find_elements("css selector", "circle.dot")
+    assert len(dots) == len(report["options"]) > 10
+    best = [dot.rect for dot in browser.find_elements("css selector", "circle.series0")]
+    assert len(best) == sum(option["on_frontier"] for option in report["options"])
+    assert [box["y"] for box in best] == sorted(box["y"] for box in best)
+    assert "<b>one</b>" in browser.find_element("tag name", "body").text
+    assert browser.find_elements("css selector", "img, td b") == []

@@ -347,7 +347,9 @@ def test_under_srun_and_around_it(script, slurm):
 
 def test_gpu_check_rehearses_with_a_self_contained_build(script, run):
     run.gpus(A100)
-    answer = 'case "$1" in *power*) echo "GPU-0abc, 0, 60, $LIMIT, 81920, 0";; *name*) echo A100;; *) echo GPU-0abc;; esac'
+    answer = (
+        'case "$1" in *power*) echo "GPU-0abc, 0, 60, $LIMIT, 81920, 0";; *name*) echo A100;; *) echo GPU-0abc;; esac'
+    )
     (run.folder / run.write("bin/nvidia-smi", f"#!/bin/sh\n{answer}\n")).chmod(0o755)
     subprocess.run([ROOT / "scripts/bundle", run.folder / "bundle"], check=True, capture_output=True)
     env = run.env | {"PYTHON": str(script.python), "PATH": f"{run.folder / 'bin'}:{os.environ['PATH']}"}

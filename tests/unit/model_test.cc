@@ -33,6 +33,8 @@ TEST(Gpu, FindsTheFamilyInAnySpelling) {
                                                                   {"nvidia-l4", "l4"},
                                                                   {"Tesla V100S-PCIE-32GB", "v100s"},
                                                                   {"NVIDIA GH200 480GB", "gh200"},
+                                                                  {"Tesla V100-SXM2-16GB", "v100"},
+                                                                  {"A10 GPU", "a10"},
                                                                   {"rtx3090", "3090"}};
   for (const auto& [model, want] : cases) {
     EXPECT_EQ(FindGpuSpec(model)->family, want);

@@ -25,7 +25,8 @@ void Add(const Offer& offer, std::vector<Offer>& offers) {
 
 }  // namespace
 
-std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gpus, const PriceList& prices, Notes& notes) {
+std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gpus, const PriceList& prices,
+                            Notes& notes) {
   const Names& names = *records.names;
   std::vector<Offer> offers;
   std::set<Name> seen;
@@ -33,15 +34,19 @@ std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gp
     if (!node.listed || (node.now.down && !node.now.powered_off) || !seen.insert(node.name).second) {
       continue;
     }
-    const bool is_cut = std::ranges::any_of(node.offers, [&](const CardSet& set) { return FindMigProfile(names[set.model]).has_value(); });
+    const bool is_cut = std::ranges::any_of(
+        node.offers, [&](const CardSet& set) { return FindMigProfile(names[set.model]).has_value(); });
     for (const CardSet& cards : node.cards) {
       const std::string& name = names[cards.model];
-      GpuMatch match = MatchGpu(node.gpu_memory_mib ? fmt::format("{} {:.0f}GB", name, *node.gpu_memory_mib / 1024) : name, gpus);
+      GpuMatch match =
+          MatchGpu(node.gpu_memory_mib ? fmt::format("{} {:.0f}GB", name, *node.gpu_memory_mib / 1024) : name, gpus);
       const auto whole = std::ranges::find(node.offers, cards.model, &CardSet::model);
       const GpuUnits amount = is_cut ? (whole == node.offers.end() ? 0 : whole->gpus) : cards.gpus;
       if (!match.exact || amount < kGpu || node.device_share < kGpu || VgpuShare(name)) {
-        notes.Warn("cluster_unknown_gpu", "nodes are left out whose GPUs are shared, cut up, or not named or not in the table; --gpu-table adds one",
-                   name.empty() ? names[node.name] : name);
+        notes.Warn(
+            "cluster_unknown_gpu",
+            "nodes are left out whose GPUs are shared, cut up, or not named or not in the table; --gpu-table adds one",
+            name.empty() ? names[node.name] : name);
         continue;
       }
       const Price price = prices.For(*match.model, name);

@@ -16,8 +16,7 @@ struct Family {
 };
 
 constexpr auto kFamilies = std::to_array<Family>({
-    {"llama",
-     "vocab_size=32000 hidden_size=4096 intermediate_size=11008 num_hidden_layers=32 num_attention_heads=32"},
+    {"llama", "vocab_size=32000 hidden_size=4096 intermediate_size=11008 num_hidden_layers=32 num_attention_heads=32"},
     {"llama4_text", "vocab_size=202048 num_key_value_heads=8 head_dim=128 attention_chunk_size=8192"},
     {"mistral",
      "vocab_size=32000 hidden_size=4096 intermediate_size=14336 num_hidden_layers=32 num_attention_heads=32 "
@@ -47,8 +46,7 @@ constexpr auto kFamilies = std::to_array<Family>({
     {"deepseek_v3",
      "kv_lora_rank=512 q_lora_rank=1536 qk_nope_head_dim=128 qk_rope_head_dim=64 v_head_dim=128 n_shared_experts=1 "
      "first_k_dense_replace=3"},
-    {"gpt2",
-     "tie_word_embeddings=1 max_position_embeddings=1024 attn_pdrop=0.1 resid_pdrop=0.1 use_bias=1 CLASSIC=1"},
+    {"gpt2", "tie_word_embeddings=1 max_position_embeddings=1024 attn_pdrop=0.1 resid_pdrop=0.1 use_bias=1 CLASSIC=1"},
     {"gpt_neox", "attention_bias=1 use_bias=1 CLASSIC=1"},
     {"starcoder2", "num_key_value_heads=2 tie_word_embeddings=1 use_bias=1 CLASSIC=1"},
 });
@@ -115,7 +113,8 @@ class DecoderReader {
       return config_.Flag("use_sliding_window") &&
              static_cast<double>(layer) >= config_.Count({"max_window_layers"}, 28);
     }
-    const auto period = static_cast<std::size_t>(type_ == "llama4_text" ? 4 : config_.Count({"sliding_window_pattern"}));
+    const auto period =
+        static_cast<std::size_t>(type_ == "llama4_text" ? 4 : config_.Count({"sliding_window_pattern"}));
     return period == 0 || ((layer + 1) % period != 0 && (type_ != "gemma4_text" || layer + 1 < layers_));
   }
 
@@ -191,8 +190,8 @@ class DecoderReader {
     if (block.active_experts > block.experts) {
       config_.Refuse("num_experts_per_tok", "more experts are used for a token than there are");
     }
-    double shared = config_.Count({"shared_expert_intermediate_size"},
-                                  config_.Count({"n_shared_experts"}) * block.expert_width);
+    double shared =
+        config_.Count({"shared_expert_intermediate_size"}, config_.Count({"n_shared_experts"}) * block.expert_width);
     if (IsOneOf(type_, {"gemma4_text", "llama4_text"})) {
       shared = config_.Size({"intermediate_size"});
     }
@@ -211,7 +210,8 @@ class DecoderReader {
   [[nodiscard]] Block BlockOf(std::size_t layer) const {
     Block block{.heads = config_.Size({"num_attention_heads", "n_head"}), .gated = !classic_};
     block.norms = static_cast<int>(config_.Count({"NORMS"}, 2));
-    block.window = Slides(layer) ? config_.Count({type_ == "llama4_text" ? "attention_chunk_size" : "sliding_window"}) : 0;
+    block.window =
+        Slides(layer) ? config_.Count({type_ == "llama4_text" ? "attention_chunk_size" : "sliding_window"}) : 0;
     if (IsOneOf(type_, {"deepseek_v2", "deepseek_v3"})) {
       AddLatentAttention(block);
     } else {
@@ -220,7 +220,8 @@ class DecoderReader {
     if (HasExperts(layer)) {
       AddExperts(block);
     } else {
-      const double width = config_.Size({"intermediate_size", "n_inner"}, type_ == "gpt2" ? std::optional(4 * hidden_) : std::nullopt);
+      const double width =
+          config_.Size({"intermediate_size", "n_inner"}, type_ == "gpt2" ? std::optional(4 * hidden_) : std::nullopt);
       const double times = SharesCache(layer) && config_.Flag("use_double_wide_mlp") ? 2 : 1;
       AddMlp(block, hidden_, times * config_.Size({"intermediate_size_mlp"}, width),
              config_.Flag("mlp_bias", config_.Flag("use_bias")));

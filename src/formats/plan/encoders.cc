@@ -40,7 +40,7 @@ Network Bert(std::string_view type, const Config& config, std::string_view head)
   network.positions = config.Size({"max_position_embeddings"}, 512);
   network.embedding_parameters = hidden * (vocabulary + network.positions + config.Count({"type_vocab_size"}, 2) + 2);
   network.causal = config.Flag("is_decoder");
-  if (ContainsAny(head, {"LM", "PreTraining"})) {
+  if (ContainsAny(head, {"MaskedLM", "CausalLM", "LMHead", "PreTraining"})) {
     network.outputs = vocabulary;
     network.tied = config.Flag("tie_word_embeddings", true);
     network.final_parameters = dense + 2 * hidden + vocabulary;

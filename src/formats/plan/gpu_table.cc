@@ -14,7 +14,7 @@ constexpr std::size_t kMostModels = 1000;
 
 struct Field {
   std::string_view column;
-  double GpuModel::*value;
+  double GpuModel::* value;
   bool needed;
 };
 
@@ -68,14 +68,18 @@ Result<GpuModel> ModelOf(const StrictTable& table) {
     }
   }
   const std::string_view architecture = table.Text(table.Find({"architecture"}));
-  if (const auto known = std::ranges::find(ArchitectureNames(), Squash(architecture)); known != ArchitectureNames().end()) {
+  if (const auto known = std::ranges::find(ArchitectureNames(), Squash(architecture));
+      known != ArchitectureNames().end()) {
     model.architecture = static_cast<Architecture>(known - ArchitectureNames().begin());
   } else if (is_new || !architecture.empty()) {
-    return table.Fault("architecture is " + Quoted(architecture) + "; choose from " + Join({ArchitectureNames().begin(), ArchitectureNames().end()}, ", "));
+    return table.Fault("architecture is " + Quoted(architecture) + "; choose from " +
+                       Join({ArchitectureNames().begin(), ArchitectureNames().end()}, ", "));
   }
-  const int linked = model.link_gb_per_s > 0 ? std::max(model.linked_gpus, is_new || model.linked_gpus == 0 ? 8 : 2) : 0;
+  const int linked =
+      model.link_gb_per_s > 0 ? std::max(model.linked_gpus, is_new || model.linked_gpus == 0 ? 8 : 2) : 0;
   model.linked_gpus = static_cast<int>(UNIDLE_TRY(table.Whole(table.Find({"linked_gpus"}), 1024, linked)));
-  model.pcie_generation = static_cast<int>(UNIDLE_TRY(table.Whole(table.Find({"pcie_generation"}), 8, model.pcie_generation)));
+  model.pcie_generation =
+      static_cast<int>(UNIDLE_TRY(table.Whole(table.Find({"pcie_generation"}), 8, model.pcie_generation)));
   if (model.sustained > 1 || model.memory_mib < 1024 || (model.linked_gpus > 1 && model.link_gb_per_s == 0)) {
     return table.Fault("sustained is a share up to 1, the least memory is 1 GB, and linked GPUs need link_gb_per_s");
   }

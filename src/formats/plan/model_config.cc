@@ -37,7 +37,8 @@ Result<Network> ReadModelConfig(Input& input) {
   }
   const std::string type = root["model_type"].Text();
   if (type.empty()) {
-    return document.Fault("", fmt::format("there is no model_type, so this is not a Hugging Face config.json{}", kDryRun));
+    return document.Fault("",
+                          fmt::format("there is no model_type, so this is not a Hugging Face config.json{}", kDryRun));
   }
   std::optional<hub::Config::Fault> fault;
   const hub::Config config(root, "", fault);
@@ -53,7 +54,8 @@ Result<Network> ReadModelConfig(Input& input) {
     }
   }
   if (!network) {
-    return document.Fault("model_type", fmt::format("the architecture {} is not one that unidle knows{}", Quoted(type), kDryRun));
+    return document.Fault("model_type",
+                          fmt::format("the architecture {} is not one that unidle knows{}", Quoted(type), kDryRun));
   }
   if (fault) {
     return document.Fault(fault->key, fault->cause + (ContainsAny(fault->cause, {"knows", "modelled"}) ? kDryRun : ""));

@@ -80,7 +80,8 @@ std::optional<double> Tower(std::string_view type, const Config& tower) {
     return patch + hidden + layers * hidden * (4 * hidden + 3 * width + 2);
   }
   if (type == "llama4") {
-    const double adapter = width * tower.Size({"projector_input_dim"}) + std::pow(tower.Size({"projector_output_dim"}), 2);
+    const double adapter =
+        width * tower.Size({"projector_input_dim"}) + std::pow(tower.Size({"projector_output_dim"}), 2);
     return patch + hidden * (Patches(tower) + 6) + layers * ClassicLayer(hidden, width) + adapter;
   }
   if (type == "gemma4") {
@@ -124,7 +125,9 @@ std::optional<Network> ReadMultimodal(std::string_view type, const Config& confi
     return Network{};
   }
   network->type = type;
-  network->tied = config.Flag("tie_word_embeddings", network->tied) || text["tie_word_embeddings"].IsTrue();
+  // Older files of these kinds state it for the language model alone, beside a default for the whole.
+  const bool text_decides = type.starts_with("llava") || type.starts_with("qwen2");
+  network->tied = config.Flag("tie_word_embeddings", network->tied) || (text_decides && network->tied);
   if (config["audio_config"].is_object()) {
     config.Refuse("audio_config", "audio towers are not modelled");
   }

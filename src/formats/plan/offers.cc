@@ -16,14 +16,21 @@ namespace {
 constexpr std::size_t kMostOffers = 500'000;
 
 // The first tier of each list price for traffic to the internet, in USD a gigabyte.
-constexpr auto kEgressPrices = std::to_array<std::pair<std::string_view, double>>(
-    {{"aws", 0.09}, {"gcp", 0.12}, {"azure", 0.087}, {"oci", 0.0085}, {"nebius", 0.015}, {"lambda", 0}, {"runpod", 0}, {"scaleway", 0}});
+constexpr auto kEgressPrices = std::to_array<std::pair<std::string_view, double>>({{"aws", 0.09},
+                                                                                   {"gcp", 0.12},
+                                                                                   {"azure", 0.087},
+                                                                                   {"oci", 0.0085},
+                                                                                   {"nebius", 0.015},
+                                                                                   {"lambda", 0},
+                                                                                   {"runpod", 0},
+                                                                                   {"scaleway", 0}});
 
 // A catalog is named for its provider, or is the vms.csv in the provider's folder.
 std::string ProviderOf(const std::string& path) {
   std::error_code ignored;
   const std::filesystem::path file = std::filesystem::absolute(path, ignored);
-  const std::string name = Lower(file.filename().string().starts_with("vms.") ? file.parent_path().filename().string() : file.filename().string());
+  const std::string name = Lower(file.filename().string().starts_with("vms.") ? file.parent_path().filename().string()
+                                                                              : file.filename().string());
   return path == "-" ? "catalog" : RepairUtf8(name.substr(0, name.find_first_of("-_. ", 1)));
 }
 
@@ -69,7 +76,9 @@ class OfferReader {
     const GpuModel* own = std::ranges::count(gpus_, name, &GpuModel::name) > 0 ? MatchGpu(name, gpus_).model : nullptr;
     const GpuMatch match = MatchGpu(full, gpus_);
     if (own == nullptr && (!match.exact || count != std::floor(count) || FindMigProfile(Lower(name)))) {
-      notes_.Warn("offer_unknown_gpu", "offers are left out for a part of a GPU, or for a GPU that is not in the table; --gpu-table adds one", name);
+      notes_.Warn(
+          "offer_unknown_gpu",
+          "offers are left out for a part of a GPU, or for a GPU that is not in the table; --gpu-table adds one", name);
       return nullptr;
     }
     return own != nullptr ? own : match.model;
@@ -81,7 +90,9 @@ class OfferReader {
     if (name.empty() || count == 0) {
       return {};
     }
-    Offer offer{.provider = RepairUtf8(table_.Text(provider_column_)), .instance = RepairUtf8(table_.Text(instance_)), .gpu_name = RepairUtf8(name)};
+    Offer offer{.provider = RepairUtf8(table_.Text(provider_column_)),
+                .instance = RepairUtf8(table_.Text(instance_)),
+                .gpu_name = RepairUtf8(name)};
     offer.gpu = count > 128 ? nullptr : UNIDLE_TRY(ModelOf(name, count.value_or(1)));
     if (offer.gpu == nullptr) {
       return {};
@@ -99,7 +110,8 @@ class OfferReader {
       *amount = *amount > 0 ? *amount : std::nullopt;
     }
     offer.egress_price_per_gb = UNIDLE_TRY(table_.Amount(egress_));
-    if (const auto* known = std::ranges::find(kEgressPrices, Lower(offer.provider), &decltype(kEgressPrices)::value_type::first);
+    if (const auto* known =
+            std::ranges::find(kEgressPrices, Lower(offer.provider), &decltype(kEgressPrices)::value_type::first);
         known != kEgressPrices.end() && !offer.egress_price_per_gb) {
       offer.egress_price_per_gb = known->second;
     }
@@ -119,13 +131,16 @@ class OfferReader {
     const std::optional<double> spot_price = UNIDLE_TRY(table_.Amount(spot_price_));
     // Google Cloud prices an accelerator apart from the machine that it needs.
     if (table_.Find({"AcceleratorName"}) && instance_ && offer.instance.empty()) {
-      notes_.Warn("offer_without_host", "some offers price a GPU without its host, so their cost is too low", offer.gpu_name);
+      notes_.Warn("offer_without_host", "some offers price a GPU without its host, so their cost is too low",
+                  offer.gpu_name);
     }
     // Catalogs write 0 where they have no price.
     if (!(price > 0) && !(spot_price > 0)) {
-      notes_.Warn("offer_unpriced", "offers without a price are left out", offer.instance.empty() ? offer.gpu_name : offer.instance);
+      notes_.Warn("offer_unpriced", "offers without a price are left out",
+                  offer.instance.empty() ? offer.gpu_name : offer.instance);
     }
-    for (const auto& [amount, spot] : {std::pair(price, IsOneOf(flag, {"true", "yes", "1"})), std::pair(spot_price, true)}) {
+    for (const auto& [amount, spot] :
+         {std::pair(price, IsOneOf(flag, {"true", "yes", "1"})), std::pair(spot_price, true)}) {
       if (amount > 0) {
         offer.price_per_node_hour = *amount * times;
         offer.spot = spot;

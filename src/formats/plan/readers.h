@@ -7,11 +7,11 @@
 
 #include "base/input.h"
 #include "formats/records.h"
-#include "model/price.h"
 #include "model/choice.h"
 #include "model/network.h"
 #include "model/notes.h"
 #include "model/offer.h"
+#include "model/price.h"
 #include "model/recording.h"
 
 namespace unidle {
@@ -24,7 +24,8 @@ Result<Network> ReadModelConfig(Input& input);
 Result<std::vector<Offer>> ReadOffers(const std::string& path, std::span<const GpuModel> gpus, Notes& notes);
 
 // The nodes of the user's cluster that are up, by kind.
-std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gpus, const PriceList& prices, Notes& notes);
+std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gpus, const PriceList& prices,
+                            Notes& notes);
 
 // The user's GPU models, followed by the bundled ones that they do not replace.
 Result<std::vector<GpuModel>> ReadGpuTable(const std::string& path);

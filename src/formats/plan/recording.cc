@@ -15,11 +15,14 @@ std::size_t IndexIn(const Names& names, std::string_view name, std::size_t other
   return found == std::ranges::end(names) ? otherwise : static_cast<std::size_t>(found - std::ranges::begin(names));
 }
 
-std::optional<double> Positive(Json value) { return value.Number() > 0 && value.Number() < 1e30 ? value.Number() : std::nullopt; }
+std::optional<double> Positive(Json value) {
+  return value.Number() > 0 && value.Number() < 1e30 ? value.Number() : std::nullopt;
+}
 int Count(Json value) { return static_cast<int>(std::min(Positive(value).value_or(0), 1e6)); }
 
 Operator OperatorOf(Json item) {
-  constexpr auto kKinds = std::to_array<std::string_view>({"matmul", "convolution", "attention", "memory", "collective", "transfer"});
+  constexpr auto kKinds =
+      std::to_array<std::string_view>({"matmul", "convolution", "attention", "memory", "collective", "transfer"});
   constexpr auto kPhases = std::to_array<std::string_view>({"forward", "backward", "optimizer"});
   const auto size = [&](std::string_view key) { return Positive(item[key]).value_or(1); };
   return {static_cast<Operator::Kind>(IndexIn(kKinds, item["kind"].String(), 3)),
@@ -42,7 +45,8 @@ MemoryTrace TraceOf(Json allocations) {
   std::vector<std::pair<double, MemoryTrace::Id>> events;
   for (const Json item : allocations.Items()) {
     const auto id = static_cast<MemoryTrace::Id>(trace.tensors.size());
-    trace.tensors.push_back({Positive(item.At(0)).value_or(0), static_cast<MemoryPart>(IndexIn(kMemoryPartNames, item.At(1).String(), 3))});
+    trace.tensors.push_back(
+        {Positive(item.At(0)).value_or(0), static_cast<MemoryPart>(IndexIn(kMemoryPartNames, item.At(1).String(), 3))});
     const double born = item.At(2).Number().value_or(0);
     events.emplace_back(born, id);
     if (const auto died = item.At(3).Number(); died > born) {
@@ -106,7 +110,8 @@ Result<MeasuredRun> ReadMeasuredRun(const std::string& path) {
   }
   run.step_s = *Positive(metrics["step_ms"]) / 1e3;
   // The host may wait for data while the GPU still works, so the GPU's own idle time bounds the loss.
-  const double waits = Positive(metrics["data_loader_percent"]).value_or(0) + Positive(metrics["checkpoint_percent"]).value_or(0);
+  const double waits =
+      Positive(metrics["data_loader_percent"]).value_or(0) + Positive(metrics["checkpoint_percent"]).value_or(0);
   run.waiting_share = std::clamp(std::min(waits, metrics["idle_percent"].Number().value_or(waits)) / 100, 0.0, 0.99);
   return run;
 }

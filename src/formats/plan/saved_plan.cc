@@ -24,7 +24,8 @@ void AddEnvironment(Json plan, Json option, Choice& choice) {
     }
   };
   if (plan["workload"].String() != "dry_run") {
-    for (const std::string_view key : {"dp", "tp", "pp", "cp", "ep", "zero", "micro_batch", "accumulation", "global_batch", "recompute", "interleave", "stages", "precision"}) {
+    for (const std::string_view key : {"dp", "tp", "pp", "cp", "ep", "zero", "micro_batch", "accumulation",
+                                       "global_batch", "recompute", "interleave", "stages", "precision"}) {
       add(key, option[key].Text());
     }
   }
@@ -52,7 +53,8 @@ Result<Choice> ReadChoice(const std::string& path, std::size_t number) {
   }
   const Json option = plan["options"].At(number - 1);
   if (!option.is_object()) {
-    return document.Fault("options", fmt::format("there is no option {}; the plan has {}", number, plan["options"].Items().size()));
+    return document.Fault(
+        "options", fmt::format("there is no option {}; the plan has {}", number, plan["options"].Items().size()));
   }
   const Json offer = option["offer"];
   Choice choice{option["gpu"].Text(),
@@ -71,9 +73,11 @@ Result<Choice> ReadChoice(const std::string& path, std::size_t number) {
                 Count(option["cpus_per_node"]),
                 option["host_memory_bytes_per_node"].Number().value_or(0),
                 option["run_s"]["high"].Number()};
-  if (choice.gpu.empty() || choice.nodes == 0 || choice.gpus_per_node == 0 || choice.gpus_per_node % choice.nodes != 0 || choice.cpus_per_node == 0 ||
-      choice.host_bytes_per_node <= 0 || choice.host_bytes_per_node > 1e15 || choice.slowest_s.value_or(1) < 0) {
-    return document.Fault("options", fmt::format("option {} lacks its GPU, or its GPUs, nodes, CPUs, memory or time cannot be", number));
+  if (choice.gpu.empty() || choice.nodes == 0 || choice.gpus_per_node == 0 ||
+      choice.gpus_per_node % choice.nodes != 0 || choice.cpus_per_node == 0 || choice.host_bytes_per_node <= 0 ||
+      choice.host_bytes_per_node > 1e15 || choice.slowest_s.value_or(1) < 0) {
+    return document.Fault(
+        "options", fmt::format("option {} lacks its GPU, or its GPUs, nodes, CPUs, memory or time cannot be", number));
   }
   choice.gpus_per_node /= choice.nodes;
   AddEnvironment(plan, option, choice);

@@ -101,7 +101,8 @@ std::string_view StrictTable::Text(Column column) const {
 
 Result<std::optional<double>> StrictTable::Amount(Column column) const {
   std::string text(Text(column));
-  for (const std::string_view sign : {"$", "\xE2\x82\xAC", "\xC2\xA3", "\xC2\xA0", "\xE2\x80\xAF", " ", "'", "\xE2\x80\x99"}) {
+  for (const std::string_view sign :
+       {"$", "\xE2\x82\xAC", "\xC2\xA3", "\xC2\xA0", "\xE2\x80\xAF", " ", "'", "\xE2\x80\x99"}) {
     for (std::size_t at = text.find(sign); at != std::string::npos; at = text.find(sign)) {
       text.erase(at, sign.size());
     }
@@ -114,8 +115,9 @@ Result<std::optional<double>> StrictTable::Amount(Column column) const {
   // Semicolons part the cells where the decimal mark is a comma. The other mark, before three digits, could be either.
   const std::size_t other = delimiter_ == ';' ? point : comma;
   if (std::max(comma, point) == std::string::npos && other <= 3 && other + 4 == text.size() && text[0] != '0') {
-    return Fault(fmt::format("{} is {}, which could be read in two ways; write it without a thousands mark, or with a fourth decimal",
-                             ForTerminal(header_[*column]), Quoted(Text(column))));
+    return Fault(fmt::format(
+        "{} is {}, which could be read in two ways; write it without a thousands mark, or with a fourth decimal",
+        ForTerminal(header_[*column]), Quoted(Text(column))));
   }
   if (comma != std::string::npos) {
     std::erase(text, point != std::string::npos && point > comma ? ',' : '.');
@@ -123,7 +125,8 @@ Result<std::optional<double>> StrictTable::Amount(Column column) const {
   }
   const std::optional<double> number = ParseNumber(text);
   if (!number || *number < 0 || *number > 1e9) {
-    return Fault(fmt::format("{} is {}; write a number from 0 to 1,000,000,000", ForTerminal(header_[*column]), Quoted(Text(column))));
+    return Fault(fmt::format("{} is {}; write a number from 0 to 1,000,000,000", ForTerminal(header_[*column]),
+                             Quoted(Text(column))));
   }
   return number;
 }
