@@ -75,15 +75,7 @@ const Network& ShapeOf(const Row& row, const std::string& type, const std::strin
 }
 
 predict::Machine MachineOf(const std::string& name, int gpus) {
-  // Meta's own H100, as torchtitan describes it. Its sustained share lies between those at 700 W and at 350 W.
-  static const GpuModel special = [] {
-    GpuModel gpu = *MatchGpu("H100 SXM", BundledGpus()).model;
-    gpu.memory_mib = 97871;
-    gpu.memory_gb_per_s = 2400;
-    gpu.sustained = 0.66;
-    return gpu;
-  }();
-  const GpuModel* gpu = name.contains("HBM2e") ? &special : MatchGpu(name, BundledGpus()).model;
+  const GpuModel* gpu = MatchGpu(name, BundledGpus()).model;
   if (gpu == nullptr) {
     throw std::runtime_error("unknown GPU " + name);
   }

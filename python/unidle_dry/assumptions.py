@@ -30,6 +30,7 @@ MESSAGES = {
     "and memory will differ.",
     "saves_skipped": "Saving{at} was skipped, because a dry run has no real weights.",
     "several_optimizers": "Several optimizers take turns. One step lasts until each has stepped.",
+    "spawns_ranks": "The script starts its own ranks{at}, so it is submitted without a launcher.",
     "sync_batch_norm": "SyncBatchNorm{at} ran as plain batch norm, without its small collectives.",
     "unmodelled_collective": "A broadcast, send, receive or other such exchange{at} is left out of the step's time.",
     "untested_pytorch": "The dry run uses private parts of PyTorch, and is tested only with version 2.13.",

@@ -32,7 +32,7 @@ _NOTHING_SEEN: dict[str, Any] = {
     "gradient_bytes": 0,
     "samples_per_step": None,
     "tokens_per_step": None,
-    "samples_per_epoch": None,
+    "steps_per_epoch": None,
     "allocator": "",
     "allocations": [],
     "operators": [],

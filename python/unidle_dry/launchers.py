@@ -8,7 +8,7 @@ from typing import Any
 
 from unidle_hook.guard import patch
 
-from . import ending
+from . import assumptions, ending
 
 
 def _launch(config: Any, entry: Any, arguments: list[Any], *more: Any, **options: Any) -> dict[int, Any]:
@@ -32,6 +32,7 @@ def _launch(config: Any, entry: Any, arguments: list[Any], *more: Any, **options
 
 def _spawn(fn: Any, args: Any = (), nprocs: int = 1, *more: Any, **options: Any) -> None:
     os.environ.setdefault("LOCAL_WORLD_SIZE", str(nprocs))
+    assumptions.note("spawns_ranks")
     fn(0, *args)
 
 

@@ -34,6 +34,7 @@ def _unless_harmless(original: Any) -> Any:
         is_new = not isinstance(target, (str, os.PathLike)) or not os.path.exists(target)
         if isinstance(target, io.BytesIO) or (all_real and is_new):
             return original(*arguments, **options)
+        files.discard_if_empty(target)
         return _skip()
 
     return save

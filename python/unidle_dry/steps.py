@@ -18,6 +18,15 @@ _STEPS_FOR_OTHER_OPTIMIZERS = 16
 _SIGNS_OF_TRAINING = r"\.backward\(|\.fit\(|[Tt]rainer\b|\.train\(\)|\boptim\b"
 
 
+class Loading(NamedTuple):
+    """The data loader that last gave a batch."""
+
+    dataset: int
+    fetched: int  # Batches of that dataset so far.
+    batch_size: int | None
+    batches_in_epoch: float | None
+
+
 class Call(NamedTuple):
     """Of an outermost module."""
 
@@ -25,7 +34,7 @@ class Call(NamedTuple):
     with_gradients: bool
     samples: int | None
     tokens: int | None
-    dataset_size: int | None
+    loading: Loading | None
 
 
 class Mark(NamedTuple):
@@ -173,12 +182,17 @@ class Timeline:
         self._note_assumptions(ends)
         span = ([-1, *ends][-2], ends[-1])
         calls = self._micro_batches(*span)
+        # The loader's count comes first, since a model's input may have the sequence as its first dimension.
+        before = self._micro_batches([-1, -1, *ends][-3], span[0]) if len(ends) > 1 else []
+        last, earlier = (some[-1].loading if some else None for some in (calls, before))
+        batches = last.fetched - earlier.fetched if last and earlier and last.dataset == earlier.dataset else 0
+        loaded = batches * (last.batch_size or 0) if last else 0
         return {
             **report,
             "steps": len(ends),
-            "samples_per_step": sum(call.samples or 0 for call in calls) or None,
+            "samples_per_step": loaded or sum(call.samples or 0 for call in calls) or None,
             "tokens_per_step": sum(call.tokens or 0 for call in calls) or None,
-            "samples_per_epoch": calls[0].dataset_size if calls else None,
+            "steps_per_epoch": last.batches_in_epoch / batches if batches and last and last.batches_in_epoch else None,
             "operators": [
                 {**dict(kernel), "phase": phase, "count": n} for (phase, kernel), n in self._merged(*span).items()
             ],

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -14,11 +15,12 @@ from unidle_hook import sites
 from unidle_hook.guard import patch
 
 from . import assumptions, ending, ledger
-from .steps import Call, timeline
+from .steps import Call, Loading, timeline
 
 _STEPS_ON_HOST = 20
 
 census: dict[str, int] = {}
+_fetched: Counter[int] = Counter()
 
 # All weak, so that the recorder keeps nothing on the GPU that the script has let go of.
 _models: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
@@ -29,7 +31,7 @@ _loose_weights: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDiction
 class _Loop(threading.local):
     in_module = False
     in_backward = False
-    dataset_size: int | None = None
+    loading: Loading | None = None
     steps_on_host = 0
 
     def __init__(self) -> None:
@@ -126,7 +128,7 @@ def _call(original: Any) -> Any:
             samples = None if batch is None else batch.shape[0]
             is_text = batch is not None and batch.dim() == 2 and batch.dtype in (torch.int32, torch.int64)
             tokens = batch.numel() if is_text else None
-            timeline.called(Call(id(module), with_gradients, samples, tokens, _loop.dataset_size))
+            timeline.called(Call(id(module), with_gradients, samples, tokens, _loop.loading))
         return result
 
     return call
@@ -211,13 +213,21 @@ def _start_loading(original: Any) -> Any:
     return start
 
 
+def _batches_in_epoch(iterator: Any, size: int | None) -> float | None:
+    with contextlib.suppress(TypeError, NotImplementedError):
+        return len(iterator._index_sampler)
+    with contextlib.suppress(TypeError, NotImplementedError):  # A stream that knows its length.
+        return len(iterator._dataset) / (size or 1)
+    return None
+
+
 def _next_batch(original: Any) -> Any:
     def fetch(iterator: Any) -> Any:
         batch = original(iterator)
-        try:
-            _loop.dataset_size = len(iterator._dataset)
-        except (TypeError, NotImplementedError):
-            _loop.dataset_size = None
+        source = id(iterator._dataset)
+        _fetched[source] += 1
+        size = getattr(iterator._index_sampler, "batch_size", None)
+        _loop.loading = Loading(source, _fetched[source], size, _batches_in_epoch(iterator, size))
         return batch
 
     return fetch

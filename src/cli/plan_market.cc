@@ -95,10 +95,16 @@ Result<std::vector<Offer>> OffersFrom(const MarketFlags& flags, std::span<const 
     return InputError("--gpus-per-node is for the indicative prices; offers and clusters state their own");
   }
   offers = UNIDLE_TRY(ListedOffers(flags, table, notes));
+  if (offers.empty()) {
+    return InputError("no offer or node has a whole GPU that is in the table, and a price");
+  }
+  if (!flags.money.prices.empty() && flags.cluster.empty()) {
+    notes.Warn("price_unused", "--price is not used, since the offers have their own");
+  }
   std::erase_if(offers, [&](const Offer& offer) {
     // Among offers, a family's bare word stands for all of its models.
     const bool named =
-        std::ranges::count(wanted, offer.gpu) > 0 || std::ranges::count(names, offer.gpu->family, Squash) > 0;
+        std::ranges::count(wanted, offer.gpu) > 0 || std::ranges::count(names, offer.gpu->family, Squash) > 0 || std::ranges::count(names, Squash(offer.gpu_name), Squash) > 0;
     return (offer.spot && !flags.spot) || (!wanted.empty() && !named);
   });
   return offers;
@@ -163,7 +169,7 @@ Status MarketFlags::Describe(std::span<const GpuModel> table, predict::Request& 
   request.offers = UNIDLE_TRY(OffersFrom(*this, table, notes));
   if (request.offers.empty()) {
     return InputError(fmt::format("none of the offers has {}{}",
-                                  gpu_names.empty() ? "a price for a GPU in the table" : "that --gpu",
+                                  gpu_names.empty() ? "an on-demand price" : "that --gpu",
                                   spot ? "" : ", unless it is a spot offer (--spot)"));
   }
   if (spot && std::ranges::none_of(request.offers, &Offer::spot)) {

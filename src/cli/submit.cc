@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <filesystem>
 #include <iostream>
 #include <memory>
 #include <random>
@@ -62,6 +63,10 @@ Status ChangeChoice(const SubmitFlags& flags, Choice& choice) {
   if (choice.command.empty() || choice.command[0].empty()) {
     return InputError("give the job's command after --");
   }
+  std::error_code ignored;
+  if (choice.command[0].contains(' ') && !std::filesystem::exists(choice.command[0], ignored)) {
+    return InputError(Quoted(choice.command[0]) + " is no program; write the command's words without quotes around them all");
+  }
   if (std::ranges::any_of(choice.command, [](const std::string& word) { return word.contains('\0'); })) {
     return InputError("the plan's command holds a null character");
   }
@@ -100,12 +105,15 @@ Result<Submission> SubmissionFrom(const SubmitFlags& flags) {
     submission.mounts.push_back(UNIDLE_TRY(controller::Mount::Parse(mount)));
   }
   std::optional<double> limit_s = UNIDLE_TRY(SecondsIfGiven("--time-limit", flags.time_limit));
-  if (const auto slowest = submission.choice.slowest_s; slowest && !limit_s) {
+  if (const auto slowest = submission.choice.slowest_s; slowest && !limit_s && !submission.choice.serves) {
     limit_s = *slowest * kSlack + kStartS;
   }
-  if ((!limit_s && !submission.choice.serves) || limit_s > kLongestS) {
+  if (limit_s > kLongestS) {
+    return InputError("the time limit would be over ten years");
+  }
+  if (!limit_s && !submission.choice.serves) {
     return InputError(
-        "the plan has no run time below ten years; give --time-limit, or plan with --tokens, --steps or --epochs");
+        "the plan has no run time; give --time-limit, or plan with --tokens, --steps or --epochs");
   }
   submission.minutes = limit_s ? std::optional(static_cast<int>(std::ceil(*limit_s / 60))) : std::nullopt;
   return submission;
@@ -120,6 +128,9 @@ Notes Cautions(const Submission& submission, std::string_view target) {
   if (target != "skypilot" && submission.gpu_type.empty() && choice.provider != kOwnCluster) {
     notes.Warn("gpu_type_guessed",
                "the cluster's name for this GPU is a guess; give --gpu-type, or plan with --cluster", choice.gpu);
+  }
+  if (target != "skypilot" && choice.spot) {
+    notes.Warn("spot_not_restarted", "this is a spot offer, and only SkyPilot is asked to start the job again when it is lost");
   }
   if (target != "skypilot" && choice.is_confined) {
     notes.Warn("region_unchecked",

@@ -180,6 +180,11 @@ Result<std::vector<Manifest>> Manifests(const Submission& submission, const Kube
   if (submission.image.empty()) {
     return InputError("Kubernetes needs --image");
   }
+  for (const Mount& mount : submission.mounts) {
+    if (!mount.source.starts_with('/') && (mount.source.contains('/') || mount.source.starts_with('.'))) {
+      return InputError("--mount " + Quoted(mount.source) + " is neither a path on the node nor the name of a volume claim");
+    }
+  }
   const int nodes = submission.choice.nodes;
   Object metadata = {{"name", submission.name}};
   if (!options.name_space.empty()) {

@@ -21,8 +21,15 @@ bool IsCloud(const Choice& choice) {
 
 std::string Accelerator(const Submission& submission) {
   const Choice& choice = submission.choice;
-  if (!submission.gpu_type.empty() || (IsCloud(choice) && !choice.gpu_name.empty())) {
-    return submission.gpu_type.empty() ? choice.gpu_name : submission.gpu_type;
+  if (!submission.gpu_type.empty()) {
+    return submission.gpu_type;
+  }
+  // Other catalogs than SkyPilot's own write spaces, or keep the memory in another column.
+  const GpuModel* named = MatchGpu(choice.gpu_name, BundledGpus()).model;
+  const GpuModel* chosen = MatchGpu(choice.gpu, BundledGpus()).model;
+  const bool lacks_size = named != nullptr && chosen != nullptr && named->family == chosen->family && named->memory_gb != chosen->memory_gb && named->family != "h100";
+  if (IsCloud(choice) && !choice.gpu_name.empty() && !choice.gpu_name.contains(' ') && !lacks_size) {
+    return choice.gpu_name;
   }
   if (choice.gpu.starts_with("A100") || choice.gpu.starts_with("V100 ")) {
     return choice.gpu.substr(0, 4) +
@@ -32,6 +39,19 @@ std::string Accelerator(const Submission& submission) {
   name = ContainsAny(name, {" SXM", " PCIe"}) ? std::string(Cut(name, ' ').first) : name;
   std::erase(name, ' ');
   return name;
+}
+
+// Where gpuhunt gives a zone, such as europe-west4-a or EU-RO-1, SkyPilot wants its region first.
+std::string InfraOf(const Choice& choice) {
+  const std::string cloud = Lower(choice.provider);
+  const std::string& place = choice.region;
+  std::string region;
+  if (cloud == "gcp" && place.size() > 2 && place[place.size() - 2] == '-') {
+    region = "/" + place.substr(0, place.size() - 2);
+  } else if (const auto words = Split(place, '-'); cloud == "runpod" && words.size() == 3) {
+    region = "/" + std::string(words[IsOneOf(words[0], {"US", "CA"}) ? 0 : 1]);
+  }
+  return cloud + region + (place.empty() ? "" : "/" + place);
 }
 
 std::string RunSection(const Submission& submission, const std::vector<std::string>& command) {
@@ -57,6 +77,9 @@ std::string RunSection(const Submission& submission, const std::vector<std::stri
 
 Result<std::string> SkyPilotTask(const Submission& submission) {
   const Choice& choice = submission.choice;
+  if (submission.gpu_type == "any") {
+    return InputError("SkyPilot needs a GPU's name, so --gpu-type cannot be any");
+  }
   if (choice.is_confined && (!IsCloud(choice) || choice.region.empty())) {
     return InputError(
         fmt::format("the plan is limited to certain regions, and SkyPilot cannot be held to the offer's: {} is not one "
@@ -70,10 +93,10 @@ Result<std::string> SkyPilotTask(const Submission& submission) {
     task += fmt::format("  {}: {}\n", key, ForYaml(value));
   };
   if (IsCloud(choice)) {
-    add("infra", Lower(choice.provider) + (choice.region.empty() ? "" : "/" + choice.region));
+    add("infra", InfraOf(choice));
   }
   add("accelerators", fmt::format("{}:{}", Accelerator(submission), choice.gpus_per_node));
-  if (IsCloud(choice) && !choice.instance.empty()) {
+  if (IsCloud(choice) && !choice.instance.empty() && !choice.instance.contains(' ')) {
     add("instance_type", choice.instance);
   }
   add("cpus", fmt::format("{}+", choice.cpus_per_node));

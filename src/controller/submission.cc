@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
+#include <span>
 
 #include "base/escape.h"
 #include "base/text.h"
@@ -16,9 +17,9 @@ std::string ProgramOf(const Command& command) { return std::filesystem::path(com
 
 // How many words name torchrun; 0 if the command is something else.
 std::size_t TorchrunWords(const Command& command) {
-  if (ProgramOf(command).starts_with("python") && command.size() > 2 && command[1] == "-m" &&
-      command[2] == "torch.distributed.run") {
-    return 3;
+  const auto module = std::ranges::find_if(command.begin() + 1, command.end(), [](const std::string& word) { return !word.starts_with('-'); });
+  if (ProgramOf(command).starts_with("python") && module != command.end() && module[-1] == "-m" && *module == "torch.distributed.run") {
+    return static_cast<std::size_t>(module - command.begin()) + 1;
   }
   return ProgramOf(command) == "torchrun" ? 1 : 0;
 }
@@ -82,16 +83,15 @@ Result<Command> NodeCommand(const Submission& submission) {
   }
   const bool is_python = ProgramOf(command).starts_with("python");
   if (submission.launcher == Launcher::kAuto) {
-    if (choice.nodes * choice.gpus_per_node == 1 || (choice.serves && choice.nodes == 1)) {
+    if (choice.nodes * choice.gpus_per_node == 1 || ((choice.serves || choice.spawns_ranks) && choice.nodes == 1)) {
       return command;
     }
     const bool launches = std::ranges::any_of(command, [](const std::string& word) {
-      return IsOneOf(word, {"torch.distributed.run", "torch.distributed.launch", "accelerate.commands.launch"});
+      return word.starts_with("torch.distributed.") || word.starts_with("accelerate.commands.") || word.starts_with("deepspeed.launcher");
     });
-    if (!is_python || launches || choice.serves) {
-      return InputError(Quoted(command[0]) +
-                        " may or may not start its own ranks. Give --launcher torchrun to run it once for "
-                        "each GPU, or --launcher none to run it once on each node");
+    if (!is_python || launches || choice.serves || choice.spawns_ranks) {
+      return InputError(Quoted(command[0]) + " may start its own ranks. Give the script's own command after --, such as python train.py; or --launcher "
+                        "torchrun to run this one for each GPU, or --launcher none to run it once on each node");
     }
   }
   Command launched = is_python ? Command{command[0], "-m", "torch.distributed.run"} : Command{"torchrun"};

@@ -20,7 +20,8 @@ std::optional<double> StatedGigabytes(std::string_view lower) {
     const std::size_t end = std::min(lower.find_first_not_of("0123456789", at), lower.size());
     const std::string_view rest = Trim(lower.substr(end));
     const bool is_word = !IsLetter(lower[at - 1]);
-    const bool has_unit = rest.starts_with("gb") || rest.starts_with("gib") || rest == "g" || rest.starts_with("g-");
+    const bool has_unit = rest.starts_with("gb") || rest.starts_with("gib") || (rest.starts_with('g') && (rest.size() == 1 || !IsLetter(rest[1]))) ||
+                          Squash(rest).starts_with("sxm") || Squash(rest).starts_with("pcie");
     const double size = ParseNumber(lower.substr(at, end - at)).value_or(0);
     if (is_word && size >= 8 && size < 300 && (has_unit || rest.empty())) {
       return size;
@@ -32,7 +33,7 @@ std::optional<double> StatedGigabytes(std::string_view lower) {
 std::string_view StatedForm(std::string_view lower) {
   const std::string squashed = Squash(lower);
   for (const std::string_view form : {"nvl", "pcie", "sxm"}) {
-    if (squashed.contains(form) && !squashed.contains("nvlink")) {
+    if (squashed.contains(form) && (form != "nvl" || !squashed.contains("nvlink"))) {
       return form;
     }
   }
@@ -47,7 +48,7 @@ std::string Separated(std::string_view name) {
       lower.insert(at + brand.size(), " ");
     }
   }
-  return lower;
+  return ContainsAny(Squash(lower), {"6000pro", "6000blackwell"}) ? "rtx pro 6000 " + lower : lower;
 }
 
 }  // namespace
@@ -117,13 +118,13 @@ GpuMatch MatchGpu(std::string_view name, std::span<const GpuModel> models) {
   };
   const auto score = [&](const GpuModel& model) {
     const bool has_form = form.empty() ? model.form != "ti" : model.form == form;
-    return (has_size(model) ? 2 : 0) + (has_form ? 1 : 0);
+    return (has_size(model) ? 4 : 0) + (has_form ? 2 : 0) + (gigabytes == model.memory_gb ? 1 : 0);
   };
   const GpuModel* best = &*first;
   for (const GpuModel& model : models) {
     best = model.family == first->family && score(model) > score(*best) ? &model : best;
   }
-  return {best, has_size(*best)};
+  return {best, has_size(*best) && (form == "ti") == (best->form == "ti")};
 }
 
 }  // namespace unidle

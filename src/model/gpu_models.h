@@ -49,7 +49,7 @@ const std::vector<GpuModel>& BundledGpus();
 
 struct GpuMatch {
   const GpuModel* model = nullptr;
-  bool exact = false;  // False if the name states a memory size that no model of the family has.
+  bool exact = false;  // False if the name states a memory size, or a Ti, that no model of the family has.
 };
 
 // Finds a model in any spelling: "h100_sxm", "NVIDIA A100 80GB PCIe", "A100-80GB-640GB", "rtx4090".

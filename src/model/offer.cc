@@ -116,14 +116,15 @@ std::string CountryOf(std::string_view region) {
     }
   }
   const std::vector<std::string> words = WordsOf(lower);
-  // Vast writes "Texas, US, NA", and RunPod "EU-RO-1" or "US-DE-1", which is Delaware.
+  // Vast writes "Poland, PL, EU", with a continent last. In "Wilmington, DE, US" the middle is a state.
   const std::vector<std::string_view> parts = Split(lower, ',');
   if (parts.size() > 1) {
-    return IsCountry(Trim(parts[1])) && (parts.size() > 2 || !Lists("ca de il in co id mt", Trim(parts[1])))
-               ? std::string(Trim(parts[1]))
-               : "";
+    const std::string_view code = Trim(parts[1]);
+    const bool is_certain = parts.size() == 2 ? !Lists("ca de il in co id mt nl sk ar sa", code) : Lists("eu na as oc af", Trim(parts[2]));
+    return IsCountry(code) && is_certain ? std::string(code) : "";
   }
-  if (IsCountry(words[0]) && words[0] != "sa") {
+  // These codes are also points of the compass, as in "se-asia-1" and "sa-east-1".
+  if (IsCountry(words[0]) && words[0] != "sa" && !ContainsAny(lower, {"asia", "america", "africa"})) {
     return words[0];
   }
   for (const auto& [country, names] : kPlaces) {

@@ -48,6 +48,7 @@ struct Operator {
   double m = 1;
   double n = 1;
   double k = 1;
+  int ranks = 1;  // Of a collective.
   bool channels_last = false;
   bool depthwise = false;
 };
@@ -69,7 +70,7 @@ struct Recording {
   double gradient_bytes = 0;
   std::optional<double> samples_per_step;  // These two are for one rank.
   std::optional<double> tokens_per_step;
-  std::optional<double> samples_per_epoch;
+  std::optional<double> steps_per_epoch;
   std::string allocator;  // As in PYTORCH_CUDA_ALLOC_CONF.
   MemoryTrace memory;
   std::vector<Operator> operators;  // Of one step.

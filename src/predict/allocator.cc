@@ -193,7 +193,8 @@ std::optional<Peaks> Replay(const MemoryTrace& trace, const AllocatorSettings& s
     }
     double size = RoundUp(tensor.bytes, kSmallestBlock);
     if (!settings.expandable_segments) {
-      if (event >= 0 && (blocks[id] = allocator.Take(tensor.bytes)) == kNone) {
+      blocks[id] = event >= 0 ? allocator.Take(tensor.bytes) : blocks[id];
+      if (blocks[id] == kNone) {
         return std::nullopt;
       }
       size = allocator.SizeOf(blocks[id]);

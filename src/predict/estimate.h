@@ -65,7 +65,7 @@ struct Verdict {
   Refusal refusal;                  // If there are none.
 };
 
-// At most `wanted` layouts.
+// The `wanted` best layouts. Where that is one with a wide range, the best with a narrow range follows it.
 Verdict Judge(const Training& training, const Machine& machine, const std::optional<Calibration>& calibration,
               std::size_t wanted);
 Verdict Judge(const Serving& serving, const Machine& machine, const std::optional<Calibration>& calibration,

@@ -46,9 +46,11 @@ StepTime TimeRecorded(const Recording& recording, const Machine& machine, bool a
   double talk = adds_replicas ? fabric.AllReduce(recording.gradient_bytes, all) : 0;
   for (const Operator& op : recording.operators) {
     if (op.kind == Kind::kCollective) {
-      const double each = op.name == "all_reduce" ? fabric.AllReduce(op.bytes, all)
-                                                  : (op.name == "all_to_all" ? fabric.AllToAll(op.bytes, all)
-                                                                             : fabric.AllGather(op.bytes, all));
+      // A group of some ranks is taken to be neighbours.
+      const Group group = op.ranks < recording.ranks ? Group{std::min(op.ranks, machine.gpus), 1} : all;
+      const double each = op.name == "all_reduce" ? fabric.AllReduce(op.bytes, group)
+                                                  : (op.name == "all_to_all" ? fabric.AllToAll(op.bytes, group)
+                                                                             : fabric.AllGather(op.bytes, group));
       talk += op.calls * each;
       host += op.calls * constants.host_collective_s;
       continue;

@@ -99,6 +99,13 @@ Verdict Judge(const Training& training, const Machine& machine, const std::optio
   }
   std::ranges::move(tight, std::back_inserter(verdict.estimates));
   verdict.estimates.resize(std::min(wanted, verdict.estimates.size()));
+  if (wanted == 1 && !verdict.estimates.empty() && verdict.estimates[0].step.IsOverheadBound()) {
+    // A slower layout may have the better slow end.
+    const auto is_steady = [](const Candidate& c) { return c.has_margin && !c.step.IsOverheadBound(); };
+    if (const auto steady = std::ranges::find_if(candidates, is_steady); steady != candidates.end()) {
+      verdict.estimates.push_back(Replayed({training.network, recipe, steady->layout}, *steady, machine, calibration));
+    }
+  }
   verdict.refusal = {.reason = Reason::kMemory, .amount = least};
   return verdict;
 }

@@ -94,10 +94,11 @@ class Enumerator {
     if (given_.zero || layout_.dp * layout_.cp == 1) {
       return {given_.zero.value_or(0)};
     }
-    if (layout_.pp > 1 || training_.recipe.framework.highest_zero == 1) {
+    if (training_.recipe.framework.highest_zero == 1) {
       return {1};
     }
-    return {0, 1, 2, 3};
+    // A pipeline keeps its gathered weights, so 3 is the same as 2.
+    return layout_.pp > 1 ? Values{1, 2} : Values{0, 1, 2, 3};
   }
 
   void Shard() {
@@ -143,7 +144,9 @@ class Enumerator {
   void Batch() {
     const int share = ShareOfBatch();
     const bool exact = training_.global_batch.has_value();
-    for (int size = given_.micro_batch.value_or(1); share > 0; size = NextSize(size, share)) {
+    const bool is_fixed = given_.micro_batch || (exact && given_.accumulation);
+    const int first = given_.micro_batch.value_or(is_fixed ? std::max(1, share / *given_.accumulation) : 1);
+    for (int size = first; share > 0; size = NextSize(size, share)) {
       layout_.micro_batch = size;
       layout_.accumulation = given_.accumulation.value_or((share + size - 1) / size);
       if (exact && size * layout_.accumulation != share) {
@@ -152,15 +155,15 @@ class Enumerator {
       } else if (!Interleave()) {
         return;
       }
-      if (given_.micro_batch || size >= std::min(share, kLargestMicroBatch)) {
+      if (is_fixed || size >= std::min(share, kLargestMicroBatch)) {
         return;
       }
     }
   }
 
   // A divisor of the share, at least half as large again.
-  [[nodiscard]] int NextSize(int size, int share) const {
-    int next = given_.accumulation ? size + 1 : size + (size + 1) / 2;
+  static int NextSize(int size, int share) {
+    int next = size + (size + 1) / 2;
     while (next < share && share % next != 0) {
       ++next;
     }

@@ -39,6 +39,7 @@ struct Option {
   bool on_frontier = false;
   double cpus_per_node = 0;  // What to ask the scheduler for.
   double host_bytes_per_node = 0;
+  bool host_is_small = false;  // It cannot hold the weights.
 
   [[nodiscard]] int GpusPerNode() const { return gpus / nodes; }
 };

@@ -50,6 +50,7 @@ void SizeHost(const Request& request, Option& option) {
   option.cpus_per_node = std::max(1.0, std::floor(std::min(kCpusPerGpu * gpus, share * offer.cpus.value_or(INFINITY))));
   option.host_bytes_per_node =
       std::min(kHostBytesPerGpu * gpus + staged, share * offer.memory_gib.value_or(INFINITY) * kGibibyte);
+  option.host_is_small = option.host_bytes_per_node < staged;
 }
 
 }  // namespace

@@ -53,6 +53,7 @@ struct Framework {
   StageSplit split = StageSplit::kBalanced;
 };
 
+// Plain PyTorch comes first, and Transformers second.
 std::span<const Framework> Frameworks();
 
 struct Recipe {

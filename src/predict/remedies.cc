@@ -90,13 +90,18 @@ class Adviser {
     edit(!recipe.loss, "--loss chunked", [](Training& t) { t.recipe.loss = Loss::kChunked; });
     edit(recipe.optimizer == Optimizer::kAdamW, "--optimizer adamw-8bit",
          [](Training& t) { t.recipe.optimizer = Optimizer::kAdamW8Bit; });
+    edit(training.global_batch.has_value(), "no --global-batch", [](Training& t) { t.global_batch.reset(); });
     MoreGpus();
-    if (!edit(recipe.method == Method::kFull, "--method lora", [](Training& t) { t.recipe.method = Method::kLora; })) {
-      edit(recipe.method != Method::kQlora, "--method qlora", [](Training& t) { t.recipe.method = Method::kQlora; });
+    if (!edit(recipe.method == Method::kFull, "--method lora", [](Training& t) { t.SetMethod(Method::kLora); })) {
+      edit(recipe.method != Method::kQlora, "--method qlora", [](Training& t) { t.SetMethod(Method::kQlora); });
     }
     for (int length = static_cast<int>(recipe.sequence) / 2; length >= 512 && training.network.fixed_sequence == 0;
          length /= 2) {
-      if (edit(true, fmt::format("--seq-len {}", length), [&](Training& t) { t.recipe.sequence = length; })) {
+      const auto shorten = [&](Request& r) {
+        std::get<Training>(r.workload).recipe.sequence = length;
+        r.work = r.work_is_tokens ? *r.work * recipe.sequence / length : r.work;
+      };
+      if (Try(fmt::format("--seq-len {}", length), shorten)) {
         break;
       }
     }
@@ -106,6 +111,7 @@ class Adviser {
     const auto edit = [&](bool applies, std::string flags, const std::function<void(Serving&)>& change) {
       return applies && Try(std::move(flags), [&](Request& r) { change(std::get<Serving>(r.workload)); });
     };
+    const auto unlimit = [](Serving& s) { s.first_token_s.reset(), s.per_token_s.reset(); };
     const double bytes = BytesOf(serving.service.weights);
     edit(serving.batch > 1, "no --batch", [](Serving& s) { s.batch.reset(); });
     edit(BytesOf(serving.service.cache) > 1, "--kv-precision fp8",
@@ -116,7 +122,15 @@ class Adviser {
     }
     MoreGpus();
     edit(serving.first_token_s || serving.per_token_s, "no --ttft and no --tpot",
-         [](Serving& s) { s.first_token_s.reset(), s.per_token_s.reset(); });
+         unlimit);
+    if (remedies_.empty() && (serving.first_token_s || serving.per_token_s)) {
+      Request free = request_;
+      unlimit(std::get<Serving>(free.workload));
+      remedies_ = FindRemedies(free);
+      for (Remedy& remedy : remedies_) {
+        remedy.flags += ", with no --ttft and no --tpot";
+      }
+    }
   }
 
   const Request& request_;

@@ -34,10 +34,18 @@ struct Training {
   Network network;
   Recipe recipe;
   bool precision_given = false;  // Otherwise a GPU without BF16 uses FP16.
+  bool framework_given = false;
   Given given;
   std::optional<int> global_batch;
   int usual_batch = 256;        // Without a global batch: each layout takes the least that it can from here up.
   bool batch_may_grow = false;  // By more than half, as a given number of GPUs may demand.
+
+  // With the framework and the batch that are usual for it.
+  void SetMethod(Method method) {
+    recipe.method = method;
+    usual_batch = method == Method::kFull ? 256 : 32;
+    recipe.framework = framework_given ? recipe.framework : Frameworks()[method == Method::kFull ? 0 : 1];
+  }
 };
 
 struct Serving {
@@ -68,6 +76,7 @@ struct Request {
   std::variant<Training, Serving, DryRun> workload;
   // In the workload's units: sequences, requests, or steps of one rank.
   std::optional<double> work;
+  bool work_is_tokens = false;  // So shorter sequences make more of them.
 
   std::vector<Offer> offers;
   Places places{{}};

@@ -69,7 +69,7 @@ class Searcher {
   // Of the offers of one machine from one provider, only the cheapest can win.
   void Collect() {
     std::map<std::tuple<std::string, int, int, double>, std::size_t> known;
-    std::map<std::tuple<std::size_t, std::string, bool>, const Offer*> cheapest;
+    std::map<std::tuple<std::size_t, std::string, bool, std::optional<double>>, const Offer*> cheapest;
     for (const Offer& offer : request_.offers) {
       const bool allowed = request_.places.Allows(offer);
       Note(offer.gpu, {allowed ? Reason::kCount : Reason::kRegion});
@@ -80,7 +80,7 @@ class Searcher {
         if (is_new) {
           machines_.push_back(machine);
         }
-        const Offer*& best = cheapest[{entry->second, offer.provider, offer.spot}];
+        const Offer*& best = cheapest[{entry->second, offer.provider, offer.spot, offer.egress_price_per_gb}];
         const auto each = [](const Offer& o) { return o.price_per_node_hour / o.gpus_per_node; };
         best = best == nullptr || each(offer) < each(*best) ? &offer : best;
       }
@@ -117,6 +117,9 @@ class Searcher {
         Note(offer.gpu, {Reason::kBudget, "", option.cost.high, gpus});
       } else if (std::isfinite(option.cost.high)) {
         plan_.options.push_back(std::move(option));
+        if (machines_.size() > 1) {
+          return;
+        }
       }
     }
   }

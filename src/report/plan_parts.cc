@@ -384,6 +384,9 @@ std::vector<Assumption> Assumptions(const PlanView& view) {
   if (best.offer.price_assumed) {
     assumed.push_back({"indicative_prices", "Prices are round figures near on-demand rates (--price, --offers)."});
   }
+  if (best.host_is_small) {
+    assumed.push_back({"small_host", fmt::format("The host has only {} for the job, so the weights must be loaded and saved a part at a time.", FormatBytes(best.host_bytes_per_node))});
+  }
   if (best.egress_assumed) {
     assumed.push_back({"egress_price", "Egress costs 0.09 a GB, as at the large clouds (--egress-price)."});
   }

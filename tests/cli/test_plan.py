@@ -186,6 +186,8 @@ def test_a_config_is_never_guessed(plan, config, said):
         ("--region narnia", "no group"),
         ("--method fast", "full, lora, qlora"),
         ("--ep 2", "no experts"),
+        ("--lora-rank 8", "--method lora"),
+        ("--framework megatron --zero 3", "0 and 1 only"),
     ],
 )
 def test_slips_in_flags(plan, flags, said):

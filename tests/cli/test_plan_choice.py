@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from plans import LARGE, SMALL, SMALL_PARAMETERS, whole
+from plans import LARGE, SMALL, SMALL_PARAMETERS, llama, whole
 from support import ids, k8s_node, listing, node
 
 WORK = ["--tokens", "10B"]
@@ -59,14 +59,24 @@ def test_the_frontier_the_goal_and_the_limits(plan):
     assert plan(LARGE, *WORK, *poor["remedies"][0]["change"].split())["options"][0] == cheapest
 
 
-@pytest.mark.parametrize("job", [[LARGE, "--gpu", "H100"], [LARGE, "--gpu", "A6000", "--serve"]])
-def test_every_remedy_works_when_pasted(plan, job):
-    report = plan(*job, "--gpus", 1)
+@pytest.mark.parametrize(
+    "job",
+    [
+        [LARGE, "--gpu", "H100"],
+        [LARGE, "--gpu", "A6000", "--serve"],
+        [llama(4096, 32, 14336, 128000), "--gpu", "4090", "--method", "lora"],
+    ],
+)
+def test_every_remedy_gives_its_figures_when_pasted(plan, job):
+    report = plan(*job, *WORK, "--gpus", 1)
     assert (report["options"], report["rejected"][0]["reason"]) == ([], "memory")
     assert len(report["remedies"]) >= 2
     for remedy in report["remedies"]:
         change = remedy["change"].split()
-        assert plan(*job, *change, *([] if "--gpus" in change else ["--gpus", 1]))["options"][0]["fits"]
+        kept = job[:3] if "--method" in change else job
+        pasted = plan(*kept, *WORK, *change, *([] if "--gpus" in change else ["--gpus", 1]))
+        assert pasted["options"][0]["fits"]
+        assert re.search(r"about (.*) for the job", pasted["headline"])[1] in remedy["message"]
 
 
 SKYPILOT = """InstanceType,AcceleratorName,AcceleratorCount,vCPUs,MemoryGiB,GpuInfo,Price,SpotPrice,Region
@@ -115,9 +125,9 @@ def test_spot_counts_lost_work_and_egress_can_decide(plan):
     )
     assert not plan(*job, "--spot", "--spot-lifetime", "10m")["options"][0]["offer"]["spot"]
 
-    prices = "provider,gpu,gpus,price,egress_price_per_gb\nfar,H100,8,20,0.1\nnear,H100,8,22,0\n"
+    prices = "provider,gpu,gpus,price,egress_price_per_gb\none,H100,8,20,0.1\none,H100,8,22,0\n"
     winners = [plan(SMALL, *WORK, "--offers", prices, "--egress", size)["options"][0] for size in ("1GB", "10TB")]
-    assert [(o["offer"]["provider"], o["egress_cost"]) for o in winners] == [("far", 0.1), ("near", 0)]
+    assert [(o["price_per_hour"] / o["nodes"], o["egress_cost"]) for o in winners] == [(20, 0.1), (22, 0)]
 
 
 def test_a_gpuhunt_catalog_and_a_european_price_list(plan):
@@ -186,3 +196,39 @@ def test_the_report_fits_a_terminal(plan, flags):
         LARGE, "--offers", plan.write(SKYPILOT, "a-provider-with-a-long-name.csv"), "--spot", "--details", *flags
     )
     assert max(map(len, text.splitlines())) <= 80
+
+
+def test_a_deadline_takes_a_slower_layout_with_a_narrower_range(plan):
+    job = [llama(4096, 32, 14336, 128000), *WORK, "--gpus", 8]
+    layouts = plan(*job, "--gpu", "L40S")["options"]
+    surest = min(layouts, key=lambda option: option["run_s"]["high"])
+    assert surest["run_s"]["high"] < layouts[0]["run_s"]["high"] / 2
+    limited = plan(*job, "--gpu", "L40S,T4", "--deadline", f"{surest['run_s']['high'] + 1:.0f}s")
+    assert limited["options"][0]["run_s"] == surest["run_s"]
+
+
+def test_a_job_stays_within_a_partition(plan):
+    nodes = node("a", partitions="gpu,preempt") + node("b", partitions="lab,preempt") + node("c", partitions="own,x")
+    best = plan(SMALL, *WORK, "--cluster", nodes, "--optimize", "time", "--network", 800)["options"][0]
+    assert (best["nodes"], best["offer"]["partition"]) == (2, "preempt")
+
+
+def test_given_accumulation_leaves_the_micro_batch_to_be_found(plan):
+    one = ["--gpu", "H100", "--gpus", 1]
+    large = plan(SMALL, *one, "--seq-len", 8, "--global-batch", 4096, "--accumulation", 2)["options"][0]
+    assert large["micro_batch"] == 2048
+    at_once = plan(SMALL, *one, "--optimizer-in-backward")["options"][0]
+    assert (at_once["accumulation"], at_once["global_batch"] < 256) == (1, True)
+
+
+def test_a_part_of_a_card_is_not_taken_for_the_card(plan):
+    skypilot = "InstanceType,AcceleratorName,AcceleratorCount,GpuInfo,Price\nwhole,L4,1,,1\neighth,L4,0.125,,0.1\n"
+    skypilot += "sliced,L4,1,\"{'Gpus': [{'MemoryInfo': {'SizeInMiB': 2861}}]}\",0.1\n"
+    gpuhunt = "instance_name,gpu_name,gpu_count,gpu_memory,price\nsmall,L4,1,3,0.1\nhalf,L40S,1,24,0.1\n"
+    report = plan(SMALL, "--serve", "--offers", skypilot, "--offers", gpuhunt)
+    assert (instances(report), report["warnings"][0]["count"]) == ({"whole"}, 4)
+
+
+def test_what_is_not_used_is_said(plan):
+    report = plan(SMALL, "--offers", "gpu,price,node_count\nH100,2,1\n", "--price", 9, "--gpus", 1)
+    assert ids(report["warnings"]) == {"offer_column_unused", "price_unused"}

@@ -95,6 +95,7 @@ def test_a_gang_and_its_warnings(submit):
         ([*WORK, *whole()], "--to slurm --account a#b -- true", "cannot be"),
         ([*WORK, *whole()], "--to slurm --queue q -- true", "is for Kubernetes"),
         ([*WORK, *whole()], "--to kubernetes -- true", "needs --image"),
+        ([*WORK, *whole()], "--to kubernetes --image i --mount ./d:/d -- true", "volume claim"),
         ([*WORK, *whole()], "--to slurm --env A;B=1 -- true", "NAME=VALUE"),
     ],
 )
@@ -103,7 +104,7 @@ def test_refusals(submit, planned, flags, said):
 
 
 def test_a_server_has_no_time_limit_and_no_launcher(submit):
-    plan = submit.planned("--serve", "--gpu", "H100", "--gpus", 4, model=LARGE)
+    plan = submit.planned("--serve", *WORK, "--gpu", "H100", "--gpus", 4, model=LARGE)
     script = submit.printed(plan, "--to", "slurm", command=["vllm", "serve"])
     assert ("time" in directives(script), script.endswith("\n  vllm serve\n")) == (False, True)
 
@@ -113,3 +114,23 @@ def test_a_plan_of_schema_1_still_opens(submit):
     assert [directives(script)[key] for key in ("nodes", "gres")] == ["2", "gpu:h100:8"]
     later = json.loads((ROOT / "tests/cli/saved_plan_1.json").read_text()) | {"schema": 2}
     assert "later unidle" in submit.refusal(later, "--to", "slurm", "--", "true")
+
+
+def test_skypilot_gets_its_own_names_for_gpuhunts(submit):
+    rows = "instance_name,location,price,gpu_count,gpu_name,gpu_memory\na2,europe-west4-a,5,1,A100,80\n"
+    plan = submit.planned(*WORK, "--offers", submit.write(rows, "gcp.csv"), "--gpus", 1)
+    resources = yaml.safe_load(submit.printed(plan, "--to", "skypilot", command=["true"]))["resources"]
+    assert (resources["infra"], resources["accelerators"]) == ("gcp/europe-west4/europe-west4-a", "A100-80GB:1")
+
+
+def test_a_command_that_starts_its_own_ranks_is_not_launched_twice(submit):
+    plan = submit.planned(*WORK, *whole(gpus=4))
+    script = submit.printed(plan, "--to", "slurm", command=["python", "-u", "-m", "torch.distributed.run", "x.py"])
+    assert script.endswith("python -u -m torch.distributed.run --nnodes=1 --nproc-per-node=4 --standalone x.py\n")
+    assert "--launcher" in submit.refusal(plan, "--to", "slurm", "--", "python", "-m", "deepspeed.launcher.runner")
+    spawning = json.loads(plan.read_text()) | {"assumptions": [{"id": "spawns_ranks"}]}
+    assert submit.text(spawning, "--to", "slurm", "--", "python", "x.py").endswith("\n  python x.py\n")
+
+
+def test_a_command_in_one_pair_of_quotes_is_refused(submit):
+    assert "is no program" in submit.refusal(submit.planned(*WORK, *whole()), "--to", "slurm", "--", "python a.py")

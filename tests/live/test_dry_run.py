@@ -135,7 +135,7 @@ def test_a_step_is_an_optimizer_step_and_evaluation_before_it_is_not_inference(l
     language.completed()
     assert (language["training"], language["ranks"], language["data_parallel"]) == (True, 1, False)
     assert (language["samples_per_step"], language["tokens_per_step"]) == (2 * BATCH, 2 * TOKENS)
-    assert (language["samples_per_epoch"], language["allocator"]) == (None, "expandable_segments:True")
+    assert (language["steps_per_epoch"], language["allocator"]) == (None, "expandable_segments:True")
     assert set(language.assumed()) == {"compile_eager", "grad_scaler", "placeholder_values"}
 
 
@@ -197,7 +197,7 @@ def test_the_optimizer_and_clipping_take_the_foreach_path(language):
 
 def test_every_spelling_of_cuda_with_a_data_loader_and_masks(tmp_path):
     run = DryRun(tmp_path, Path(__file__).with_name("dry_scripts").joinpath("spellings.py").read_text(), prelude="")
-    assert (run.completed()["samples_per_step"], run["samples_per_epoch"]) == (5, 40)
+    assert (run.completed()["samples_per_step"], run["steps_per_epoch"]) == (5, 8)
     assert run.site("out[out > 0]") in run.assumed()["mask_upper_bound"]
     assert run.site("get_device_properties") in run.assumed()["fake_device"]
 
@@ -260,7 +260,7 @@ def test_the_trainer_on_a_pretrained_model_with_no_padding_uses_flash_attention_
     run = DryRun(tmp_path, body).completed()
     parameters = (100 + 16) * 32 + 12 * 32 * 32 + 13 * 32 + 2 * 32
     assert (run["parameters"], run.alive("weights")) == (parameters, 4 * parameters)
-    assert (run["samples_per_step"], run["tokens_per_step"], run["samples_per_epoch"]) == (6, 96, 60)
+    assert (run["samples_per_step"], run["tokens_per_step"], run["steps_per_epoch"]) == (6, 96, 10)
     assert run.total("flops", name="_scaled_dot_product_flash_attention") == 2 * 6 * 16 * 16 * 32
     assert "flash_attention" in run.assumed()
     assert [path.name for path in (tmp_path / "out").rglob("*")] == ["checkpoint-900", "model.safetensors"]
@@ -464,3 +464,34 @@ def test_the_script_does_not_run_if_the_recorder_cannot_start(tmp_path):
     run = DryRun(tmp_path, "print('ran')", steps="many", prelude="")
     assert (run.process.returncode, run.process.stdout) == (1, "")
     assert "the dry run could not start" in run.process.stderr
+
+
+def test_an_epoch_is_the_loaders_and_roundabout_writes_harm_nothing(tmp_path):
+    body = """
+        import pathlib, shutil
+        from torch.utils.data import DataLoader, RandomSampler
+        data = torch.ones(40, 7, 4)
+        model = nn.Linear(4, 4).cuda()
+        optimizer = torch.optim.SGD(model.parameters())
+        pathlib.Path("new.txt").write_text("new")
+        for batch in DataLoader(data, 5, sampler=RandomSampler(data, True, 400)):
+            model(batch.cuda().transpose(0, 1)).sum().backward()
+            optimizer.step()
+            shutil.copy("new.txt", "best.txt")
+            pathlib.Path("touched.txt").touch()
+            pathlib.Path("touched.txt").write_text("new")
+            with open("empty.pt", "wb") as file: torch.save(model, file)
+    """
+    for name in ("best.txt", "touched.txt"):
+        (tmp_path / name).write_text("real")
+    run = DryRun(tmp_path, body).completed()
+    assert (run["samples_per_step"], run["steps_per_epoch"]) == (5, 80)
+    assert [(tmp_path / name).read_text() for name in ("best.txt", "touched.txt")] == ["real", "real"]
+    assert not (tmp_path / "empty.pt").exists()
+
+
+@pytest.mark.parametrize("harm", ["os.open('kept', os.O_WRONLY | os.O_TRUNC)", "remove('kept')"])
+def test_a_write_that_cannot_be_diverted_ends_the_run_first(tmp_path, harm):
+    (tmp_path / "kept").write_text("real")
+    run = DryRun(tmp_path, harm, prelude="from os import remove\n" + PRELUDE)
+    assert ("about to change kept" in run["error"], (tmp_path / "kept").read_text()) == (True, "real")

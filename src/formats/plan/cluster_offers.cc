@@ -51,7 +51,7 @@ std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gp
       }
       const Price price = prices.For(*match.model, name);
       const int count = static_cast<int>(amount / kGpu);
-      Add({.provider = std::string(kOwnCluster),
+      Offer offer{.provider = std::string(kOwnCluster),
            .gpu_name = name,
            .gpu = match.model,
            .gpus_per_node = count,
@@ -61,9 +61,12 @@ std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gp
            .cpus = node.cpus,
            .memory_gib = node.memory_mib ? std::optional(*node.memory_mib / 1024) : std::nullopt,
            .egress_price_per_gb = 0,
-           .nodes = 1,
-           .partition = node.partitions.size() == 1 ? names[node.partitions[0]] : ""},
-          offers);
+           .nodes = 1};
+      // A job stays within one partition.
+      for (const Name partition : node.partitions.empty() ? std::vector{Name::kNone} : node.partitions) {
+        offer.partition = names[partition];
+        Add(offer, offers);
+      }
     }
   }
   return offers;

@@ -43,6 +43,11 @@ class OfferReader {
     if (!price_ && !gpu_price_) {
       return table_.Fault("there is no column named price or price_per_gpu_hour");
     }
+    if (table_.Find({"gpu"})) {
+      for (const std::string& column : table_.UnaskedColumns()) {
+        notes_.Warn("offer_column_unused", "a price list has columns that mean nothing here", column);
+      }
+    }
     std::vector<Offer> offers;
     while (UNIDLE_TRY(table_.Next())) {
       UNIDLE_TRY(AddRow(offers));
@@ -55,33 +60,46 @@ class OfferReader {
 
  private:
   // Catalogs list an SXM and a PCIe card under one word, and tell them apart elsewhere in the row, if at all.
-  Result<const GpuModel*> ModelOf(std::string_view name, double count) {
+  Result<const GpuModel*> ModelOf(std::string_view name, double count, std::string_view provider) {
     std::string full(name);
     const std::string instance = Lower(table_.Text(instance_));
     const std::string hints = instance + Lower(table_.Text(info_));
     if (Squash(name) == "rtx6000" && instance.starts_with("gpu-rtx6000")) {
       full = "RTX PRO 6000";  // Nebius.
     }
-    if (const auto gigabytes = UNIDLE_TRY(table_.Amount(gpu_memory_))) {
+    const std::optional<double> gigabytes = UNIDLE_TRY(table_.Amount(gpu_memory_));
+    if (gigabytes) {
       full += fmt::format(" {:.0f}GB", *gigabytes);
     } else if (Squash(name) == "v100" && instance.starts_with("p3dn")) {
       full += " 32GB";
     }
     if (!ContainsAny(Lower(name), {"sxm", "pcie", "nvl"})) {
-      // Azure's NC series has cards, and its ND series has boards.
+      // Azure's NC series has cards, and its ND series has boards. RunPod names its boards.
       const bool is_card = instance.starts_with("standard_nc");
       const bool is_nvl = (hints.contains("nvl") && !hints.contains("nvlink")) || (is_card && Squash(name) == "h100");
-      full += is_nvl ? " NVL" : (is_card || hints.contains("pcie") ? " PCIe" : "");
+      full += is_nvl ? " NVL" : (is_card || hints.contains("pcie") || (provider == "runpod" && Lower(name).contains("100")) ? " PCIe" : "");
     }
     const GpuModel* own = std::ranges::count(gpus_, name, &GpuModel::name) > 0 ? MatchGpu(name, gpus_).model : nullptr;
     const GpuMatch match = MatchGpu(full, gpus_);
-    if (own == nullptr && (!match.exact || count != std::floor(count) || FindMigProfile(Lower(name)))) {
+    const GpuModel* model = own != nullptr && !gigabytes ? own : (match.exact ? match.model : nullptr);
+    // A slice of a card is sold under the card's name.
+    if (model == nullptr || count != std::floor(count) || FindMigProfile(Lower(name)) ||
+        gigabytes.value_or(INFINITY) < 0.85 * model->memory_gb || ListedMebibytes() < 0.55 * model->memory_mib) {
       notes_.Warn(
           "offer_unknown_gpu",
           "offers are left out for a part of a GPU, or for a GPU that is not in the table; --gpu-table adds one", name);
       return nullptr;
     }
-    return own != nullptr ? own : match.model;
+    return model;
+  }
+
+  // SkyPilot's own figure is often 0, in another unit or for the whole node, so it only shows a part of a card.
+  [[nodiscard]] double ListedMebibytes() const {
+    const std::string_view info = table_.Text(info_);
+    const std::string_view rest = info.substr(std::min(info.find("SizeInMiB"), info.size()));
+    const std::string_view value = Cut(rest, ':').second;
+    const double size = ParseNumber(Trim(value.substr(0, value.find_first_of(",}")))).value_or(0);
+    return size >= 1024 ? size : INFINITY;
   }
 
   Status AddRow(std::vector<Offer>& offers) {
@@ -93,15 +111,19 @@ class OfferReader {
     Offer offer{.provider = RepairUtf8(table_.Text(provider_column_)),
                 .instance = RepairUtf8(table_.Text(instance_)),
                 .gpu_name = RepairUtf8(name)};
-    offer.gpu = count > 128 ? nullptr : UNIDLE_TRY(ModelOf(name, count.value_or(1)));
+    offer.provider = offer.provider.empty() ? provider_ : offer.provider;
+    offer.gpu = count > 128 ? nullptr : UNIDLE_TRY(ModelOf(name, count.value_or(1), Lower(offer.provider)));
     if (offer.gpu == nullptr) {
       return {};
     }
-    offer.provider = offer.provider.empty() ? provider_ : offer.provider;
     offer.by_the_gpu = gpu_price_ || !count;
     offer.gpus_per_node = static_cast<int>(count.value_or(8));
     offer.region = RepairUtf8(table_.Text(region_));
     offer.country = CountryOf(table_.Text(country_).empty() ? offer.region : table_.Text(country_));
+    // These use the names of AWS's regions for other places.
+    if (table_.Text(country_).empty() && ContainsAny(Lower(offer.provider), {"alibaba", "aliyun", "alicloud", "huawei"})) {
+      offer.country.clear();
+    }
     offer.partition = RepairUtf8(table_.Text(partition_));
     offer.cpus = UNIDLE_TRY(table_.Amount(cpus_));
     offer.memory_gib = UNIDLE_TRY(table_.Amount(memory_));

@@ -6,6 +6,7 @@
 #include "formats/plan/json_document.h"
 #include "formats/plan/readers.h"
 
+// What was seen of a job: by a dry run, or by `unidle run`.
 namespace unidle {
 namespace {
 
@@ -36,6 +37,7 @@ Operator OperatorOf(Json item) {
           size("m"),
           size("n"),
           size("k"),
+ std::max(1, Count(item["ranks"])),
           item["channels_last"].IsTrue(),
           item["depthwise"].IsTrue()};
 }
@@ -76,7 +78,7 @@ Result<Recording> ParseRecording(std::string_view text) {
                       Positive(root["gradient_bytes"]).value_or(0),
                       Positive(root["samples_per_step"]),
                       Positive(root["tokens_per_step"]),
-                      Positive(root["samples_per_epoch"]),
+                      Positive(root["steps_per_epoch"]),
                       root["allocator"].Text(),
                       TraceOf(root["allocations"])};
   std::ranges::transform(root["operators"].Items(), std::back_inserter(recording.operators), OperatorOf);

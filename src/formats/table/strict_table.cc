@@ -63,10 +63,20 @@ Result<StrictTable> StrictTable::From(Input input, Words key, std::string_view e
 StrictTable::Column StrictTable::Find(Words names) const {
   for (const std::string_view name : names) {
     if (const auto found = std::ranges::find(header_, Squash(name), Squash); found != header_.end()) {
-      return static_cast<std::size_t>(found - header_.begin());
+      return *asked_.insert(static_cast<std::size_t>(found - header_.begin())).first;
     }
   }
   return std::nullopt;
+}
+
+std::vector<std::string> StrictTable::UnaskedColumns() const {
+  std::vector<std::string> names;
+  for (std::size_t column = 0; column < header_.size(); ++column) {
+    if (!asked_.contains(column) && !header_[column].empty()) {
+      names.push_back(RepairUtf8(header_[column]));
+    }
+  }
+  return names;
 }
 
 Result<bool> StrictTable::Next() {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,6 +22,8 @@ class StrictTable {
 
   // Names are compared by their letters and digits alone.
   [[nodiscard]] Column Find(Words names) const;
+  // Those that Find has never given.
+  [[nodiscard]] std::vector<std::string> UnaskedColumns() const;
   // Moves to the next row; false at the end.
   Result<bool> Next();
 
@@ -42,6 +45,7 @@ class StrictTable {
   std::int64_t line_ = 0;
   std::vector<std::string> header_;
   std::vector<std::string> cells_;
+  mutable std::set<std::size_t> asked_;
 };
 
 }  // namespace unidle
