@@ -103,8 +103,9 @@ Result<std::vector<Offer>> OffersFrom(const MarketFlags& flags, std::span<const 
   }
   std::erase_if(offers, [&](const Offer& offer) {
     // Among offers, a family's bare word stands for all of its models.
-    const bool named =
-        std::ranges::count(wanted, offer.gpu) > 0 || std::ranges::count(names, offer.gpu->family, Squash) > 0 || std::ranges::count(names, Squash(offer.gpu_name), Squash) > 0;
+    const bool named = std::ranges::count(wanted, offer.gpu) > 0 ||
+                       std::ranges::count(names, offer.gpu->family, Squash) > 0 ||
+                       std::ranges::count(names, Squash(offer.gpu_name), Squash) > 0;
     return (offer.spot && !flags.spot) || (!wanted.empty() && !named);
   });
   return offers;

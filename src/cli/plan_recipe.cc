@@ -20,8 +20,7 @@ constexpr int kLargestBatch = 1 << 17;
 constexpr int kLongestSequence = 1 << 24;
 
 template <typename Enum>
-Result<Enum> Pick(const char* flag, const std::string& text, std::span<const std::string_view> names,
-                    Enum otherwise) {
+Result<Enum> Pick(const char* flag, const std::string& text, std::span<const std::string_view> names, Enum otherwise) {
   return text.empty() ? otherwise : static_cast<Enum>(UNIDLE_TRY(OneOf(flag, text, names)));
 }
 
@@ -67,12 +66,13 @@ Result<Recipe> RecipeFrom(const WorkloadFlags& flags, const Network& network) {
   Recipe recipe{.compiled = flags.compile, .optimizer_in_backward = flags.optimizer_in_backward};
   std::vector<std::string_view> frameworks;
   std::ranges::transform(predict::Frameworks(), std::back_inserter(frameworks), &predict::Framework::name);
-  recipe.framework = predict::Frameworks()[UNIDLE_TRY(Pick<std::size_t>("--framework", flags.framework, frameworks, 0))];
+  recipe.framework =
+      predict::Frameworks()[UNIDLE_TRY(Pick<std::size_t>("--framework", flags.framework, frameworks, 0))];
   recipe.optimizer = UNIDLE_TRY(Pick("--optimizer", flags.optimizer, predict::kOptimizerNames, recipe.optimizer));
   // Megatron-LM trains GPT-2-style models with its own fused softmax, as in its papers, unless told otherwise.
   const bool is_classic = recipe.framework.name == "megatron" && network.type == "gpt2";
   recipe.attention = UNIDLE_TRY(Pick("--attention", flags.attention, predict::kAttentionNames,
-                                       is_classic ? predict::Attention::kEager : recipe.attention));
+                                     is_classic ? predict::Attention::kEager : recipe.attention));
   if (!flags.loss.empty()) {
     recipe.loss = UNIDLE_TRY(Pick("--loss", flags.loss, predict::kLossNames, predict::Loss::kPlain));
   }
@@ -121,7 +121,8 @@ void AssumeForTraining(const WorkloadFlags& flags, const predict::Training& trai
 }  // namespace
 
 Result<predict::Training> TrainingFrom(const WorkloadFlags& flags, const Network& network, Assumed& assumed) {
-  predict::Training training{network, UNIDLE_TRY(RecipeFrom(flags, network)), !flags.precision.empty(), !flags.framework.empty(), UNIDLE_TRY(GivenFrom(flags, network))};
+  predict::Training training{network, UNIDLE_TRY(RecipeFrom(flags, network)), !flags.precision.empty(),
+                             !flags.framework.empty(), UNIDLE_TRY(GivenFrom(flags, network))};
   training.global_batch = UNIDLE_TRY(WholeIfGiven("--global-batch", flags.global_batch, 1, 1 << 24));
   training.SetMethod(UNIDLE_TRY(Pick("--method", flags.method, predict::kMethodNames, predict::Method::kFull)));
   if (!flags.lora_rank.empty() && training.recipe.method == predict::Method::kFull) {

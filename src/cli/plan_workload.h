@@ -29,7 +29,9 @@ struct WorkloadFlags {
   Status Describe(predict::Request& request, std::vector<Assumption>& assumed);
 };
 
-Result<predict::Training> TrainingFrom(const WorkloadFlags& flags, const Network& network, std::vector<Assumption>& assumed);
-Result<predict::Serving> ServingFrom(const WorkloadFlags& flags, const Network& network, std::vector<Assumption>& assumed);
+Result<predict::Training> TrainingFrom(const WorkloadFlags& flags, const Network& network,
+                                       std::vector<Assumption>& assumed);
+Result<predict::Serving> ServingFrom(const WorkloadFlags& flags, const Network& network,
+                                     std::vector<Assumption>& assumed);
 
 }  // namespace unidle::cli

@@ -65,7 +65,8 @@ Status ChangeChoice(const SubmitFlags& flags, Choice& choice) {
   }
   std::error_code ignored;
   if (choice.command[0].contains(' ') && !std::filesystem::exists(choice.command[0], ignored)) {
-    return InputError(Quoted(choice.command[0]) + " is no program; write the command's words without quotes around them all");
+    return InputError(Quoted(choice.command[0]) +
+                      " is no program; write the command's words without quotes around them all");
   }
   if (std::ranges::any_of(choice.command, [](const std::string& word) { return word.contains('\0'); })) {
     return InputError("the plan's command holds a null character");
@@ -112,8 +113,7 @@ Result<Submission> SubmissionFrom(const SubmitFlags& flags) {
     return InputError("the time limit would be over ten years");
   }
   if (!limit_s && !submission.choice.serves) {
-    return InputError(
-        "the plan has no run time; give --time-limit, or plan with --tokens, --steps or --epochs");
+    return InputError("the plan has no run time; give --time-limit, or plan with --tokens, --steps or --epochs");
   }
   submission.minutes = limit_s ? std::optional(static_cast<int>(std::ceil(*limit_s / 60))) : std::nullopt;
   return submission;
@@ -130,7 +130,8 @@ Notes Cautions(const Submission& submission, std::string_view target) {
                "the cluster's name for this GPU is a guess; give --gpu-type, or plan with --cluster", choice.gpu);
   }
   if (target != "skypilot" && choice.spot) {
-    notes.Warn("spot_not_restarted", "this is a spot offer, and only SkyPilot is asked to start the job again when it is lost");
+    notes.Warn("spot_not_restarted",
+               "this is a spot offer, and only SkyPilot is asked to start the job again when it is lost");
   }
   if (target != "skypilot" && choice.is_confined) {
     notes.Warn("region_unchecked",

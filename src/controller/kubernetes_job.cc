@@ -182,7 +182,8 @@ Result<std::vector<Manifest>> Manifests(const Submission& submission, const Kube
   }
   for (const Mount& mount : submission.mounts) {
     if (!mount.source.starts_with('/') && (mount.source.contains('/') || mount.source.starts_with('.'))) {
-      return InputError("--mount " + Quoted(mount.source) + " is neither a path on the node nor the name of a volume claim");
+      return InputError("--mount " + Quoted(mount.source) +
+                        " is neither a path on the node nor the name of a volume claim");
     }
   }
   const int nodes = submission.choice.nodes;

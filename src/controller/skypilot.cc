@@ -27,7 +27,8 @@ std::string Accelerator(const Submission& submission) {
   // Other catalogs than SkyPilot's own write spaces, or keep the memory in another column.
   const GpuModel* named = MatchGpu(choice.gpu_name, BundledGpus()).model;
   const GpuModel* chosen = MatchGpu(choice.gpu, BundledGpus()).model;
-  const bool lacks_size = named != nullptr && chosen != nullptr && named->family == chosen->family && named->memory_gb != chosen->memory_gb && named->family != "h100";
+  const bool lacks_size = named != nullptr && chosen != nullptr && named->family == chosen->family &&
+                          named->memory_gb != chosen->memory_gb && named->family != "h100";
   if (IsCloud(choice) && !choice.gpu_name.empty() && !choice.gpu_name.contains(' ') && !lacks_size) {
     return choice.gpu_name;
   }

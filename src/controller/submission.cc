@@ -17,8 +17,10 @@ std::string ProgramOf(const Command& command) { return std::filesystem::path(com
 
 // How many words name torchrun; 0 if the command is something else.
 std::size_t TorchrunWords(const Command& command) {
-  const auto module = std::ranges::find_if(command.begin() + 1, command.end(), [](const std::string& word) { return !word.starts_with('-'); });
-  if (ProgramOf(command).starts_with("python") && module != command.end() && module[-1] == "-m" && *module == "torch.distributed.run") {
+  const auto module = std::ranges::find_if(command.begin() + 1, command.end(),
+                                           [](const std::string& word) { return !word.starts_with('-'); });
+  if (ProgramOf(command).starts_with("python") && module != command.end() && module[-1] == "-m" &&
+      *module == "torch.distributed.run") {
     return static_cast<std::size_t>(module - command.begin()) + 1;
   }
   return ProgramOf(command) == "torchrun" ? 1 : 0;
@@ -87,11 +89,14 @@ Result<Command> NodeCommand(const Submission& submission) {
       return command;
     }
     const bool launches = std::ranges::any_of(command, [](const std::string& word) {
-      return word.starts_with("torch.distributed.") || word.starts_with("accelerate.commands.") || word.starts_with("deepspeed.launcher");
+      return word.starts_with("torch.distributed.") || word.starts_with("accelerate.commands.") ||
+             word.starts_with("deepspeed.launcher");
     });
     if (!is_python || launches || choice.serves || choice.spawns_ranks) {
-      return InputError(Quoted(command[0]) + " may start its own ranks. Give the script's own command after --, such as python train.py; or --launcher "
-                        "torchrun to run this one for each GPU, or --launcher none to run it once on each node");
+      return InputError(
+          Quoted(command[0]) +
+          " may start its own ranks. Give the script's own command after --, such as python train.py; or --launcher "
+          "torchrun to run this one for each GPU, or --launcher none to run it once on each node");
     }
   }
   Command launched = is_python ? Command{command[0], "-m", "torch.distributed.run"} : Command{"torchrun"};

@@ -27,7 +27,7 @@ struct Choice {
   std::optional<double> slowest_s;
   std::vector<std::pair<std::string, std::string>> environment;  // The layout, and the allocator's settings.
   std::vector<std::string> command;                              // Of a dry run.
-  bool spawns_ranks = false;  // That command starts its own.
+  bool spawns_ranks = false;                                     // That command starts its own.
 };
 
 }  // namespace unidle

@@ -20,7 +20,8 @@ std::optional<double> StatedGigabytes(std::string_view lower) {
     const std::size_t end = std::min(lower.find_first_not_of("0123456789", at), lower.size());
     const std::string_view rest = Trim(lower.substr(end));
     const bool is_word = !IsLetter(lower[at - 1]);
-    const bool has_unit = rest.starts_with("gb") || rest.starts_with("gib") || (rest.starts_with('g') && (rest.size() == 1 || !IsLetter(rest[1]))) ||
+    const bool has_unit = rest.starts_with("gb") || rest.starts_with("gib") ||
+                          (rest.starts_with('g') && (rest.size() == 1 || !IsLetter(rest[1]))) ||
                           Squash(rest).starts_with("sxm") || Squash(rest).starts_with("pcie");
     const double size = ParseNumber(lower.substr(at, end - at)).value_or(0);
     if (is_word && size >= 8 && size < 300 && (has_unit || rest.empty())) {
@@ -76,10 +77,12 @@ double GpuModel::PeakFlops(NumberType type) const {
   using enum Architecture;
   const bool before_ampere = architecture < kAmpere;
   const bool has_fp8 = architecture == kAda || architecture == kHopper || architecture == kBlackwell;
+  const bool has_hbm = architecture == kVolta || architecture == kHopper || architecture >= kCdna2 ||
+                       link_gb_per_s > 0 || IsOneOf(family, {"p100", "a30", "a100", "a800"});
   switch (type) {
     case NumberType::kFp64:
-      // Only the parts with HBM have more than a token number of 64-bit units.
-      return 1e12 * fp32_tflops / (link_gb_per_s > 0 || memory_gb_per_s > 1800 ? 2 : 64);
+      // Only the parts with HBM have more than a token number of 64-bit units, and not all of those.
+      return 1e12 * fp32_tflops / (has_hbm && !IsOneOf(family, {"b300", "h20", "h800"}) ? 2 : 64);
     case NumberType::kFp32:
       return 1e12 * fp32_tflops;
     case NumberType::kTf32:

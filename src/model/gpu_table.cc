@@ -2,7 +2,7 @@
 
 namespace unidle {
 
-// Each row names the maker's document that its sizes, peaks and power come from; no peak counts sparsity.
+// Each row names the document in which its sizes, peaks and power can be looked up; no peak counts sparsity.
 // The sustained share is from the matmul measurements in Stas Bekman's "Machine Learning Engineering" for the A100 SXM
 // and PCIe 80GB, H100 SXM, H200, B200, B300, MI300X and MI325X, and from github.com/mag-/gpu_benchmark for the
 // H100 PCIe. For the others it is an estimate: about half for cards of 70 W, and nearly all for GeForce cards, whose
@@ -28,8 +28,9 @@ const std::vector<GpuModel>& BundledGpus() {
        "NVIDIA H100 datasheet"},
       {"H100 NVL", "h100", "nvl", kHopper, 94, 95830, 132, 60, 835, 0.66, 3900, 300, 2, 5, 400, 2.9, false,
        "NVIDIA H100 datasheet"},
-      {"H100 96GB HBM2e", "h100", "sxm", kHopper, 96, 97871, 132, 67, 989, 0.66, 2400, 450, 8, 5, 500, 2.8, false, "torchtitan's benchmarks, on Meta's 500 W part"},
-{"H800 SXM", "h800", "sxm", kHopper, 80, 81559, 132, 67, 989, 0.79, 3350, 200, 8, 5, 700, 2.5, false,
+      {"H100 96GB HBM2e", "h100", "sxm", kHopper, 96, 97871, 132, 67, 989, 0.66, 2400, 450, 8, 5, 500, 2.8, false,
+       "torchtitan's benchmarks, on Meta's 500 W part"},
+      {"H800 SXM", "h800", "sxm", kHopper, 80, 81559, 132, 67, 989, 0.79, 3350, 200, 8, 5, 700, 2.5, false,
        "NVIDIA H800 datasheet"},
       {"H800 PCIe", "h800", "pcie", kHopper, 80, 81559, 114, 51, 756, 0.66, 2000, 0, 0, 5, 350, 2.2, false,
        "NVIDIA H800 datasheet"},

@@ -120,7 +120,8 @@ std::string CountryOf(std::string_view region) {
   const std::vector<std::string_view> parts = Split(lower, ',');
   if (parts.size() > 1) {
     const std::string_view code = Trim(parts[1]);
-    const bool is_certain = parts.size() == 2 ? !Lists("ca de il in co id mt nl sk ar sa", code) : Lists("eu na as oc af", Trim(parts[2]));
+    const bool is_certain =
+        parts.size() == 2 ? !Lists("ca de il in co id mt nl sk ar sa", code) : Lists("eu na as oc af", Trim(parts[2]));
     return IsCountry(code) && is_certain ? std::string(code) : "";
   }
   // These codes are also points of the compass, as in "se-asia-1" and "sa-east-1".

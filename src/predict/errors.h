@@ -15,7 +15,7 @@ constexpr Spread kMemoryError{0.91, 1.16};
 constexpr Spread kStepError{0.86, 1.17};
 // Nearly all such runs come from one cluster, whose network often stalled. The high end is about their median.
 constexpr Spread kOverheadBoundStepError{0.86, 3};
-constexpr Spread kRecordedStepError{0.7, 1.5};
+constexpr Spread kRecordedStepError{0.72, 1.68};
 constexpr Spread kPerTokenError{0.74, 1.2};
 constexpr Spread kFirstTokenError{0.47, 6.5};
 

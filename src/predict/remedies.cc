@@ -121,8 +121,7 @@ class Adviser {
            [](Serving& s) { s.service.weights = NumberType::kFp4, s.service.unpacks = true; });
     }
     MoreGpus();
-    edit(serving.first_token_s || serving.per_token_s, "no --ttft and no --tpot",
-         unlimit);
+    edit(serving.first_token_s || serving.per_token_s, "no --ttft and no --tpot", unlimit);
     if (remedies_.empty() && (serving.first_token_s || serving.per_token_s)) {
       Request free = request_;
       unlimit(std::get<Serving>(free.workload));

@@ -13,6 +13,15 @@ namespace unidle::plan {
 
 using predict::Option;
 
+template <typename Names, typename Enum>
+std::string_view Named(const Names& names, Enum value) {
+  return names[static_cast<std::size_t>(value)];
+}
+
+std::string Short(double count);  // 70.6B
+std::string Time(double seconds);
+std::string Money(const PlanView& view, double amount);
+
 // What times and costs are for: all the work, or else a round amount of it.
 struct Basis {
   std::string name;  // "the job" or "1B tokens".

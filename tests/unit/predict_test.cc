@@ -134,12 +134,19 @@ TEST(GpuTable, MatchesNamesAsTheyAreSpelt) {
            {"NVIDIA GH200 480GB", "GH200"},
            {"B200 192GB", "B200"},
            {"AMD Instinct MI300X OAM", "MI300X"},
-           {"A100 80G PCIe", "A100 PCIe 80GB"}, {"a100-80-sxm", "A100 SXM 80GB"}, {"H100-80GB-PCIe-NVLink", "H100 PCIe"}, {"rtx_6000_pro", "RTX PRO 6000"}, {"H100 96GB HBM2e 500W", "H100 96GB HBM2e"}, {"H100 NVL 96GB", "H100 NVL"}, {"A10G", "A10G"},
+           {"A100 80G PCIe", "A100 PCIe 80GB"},
+           {"a100-80-sxm", "A100 SXM 80GB"},
+           {"H100-80GB-PCIe-NVLink", "H100 PCIe"},
+           {"rtx_6000_pro", "RTX PRO 6000"},
+           {"H100 96GB HBM2e 500W", "H100 96GB HBM2e"},
+           {"H100 NVL 96GB", "H100 NVL"},
+           {"A10G", "A10G"},
            {"L40S", "L40S"}}) {
     const GpuMatch match = MatchGpu(name, BundledGpus());
     EXPECT_EQ(match.exact ? match.model->name : "", want) << name;
   }
-  for (const char* name : {"H100 64GB", "RTX 4070 Ti", "RTX 3060 8GB", "GH200 144G HBM3e", "RTX 4090 Laptop GPU", "TPU v5e", ""}) {
+  for (const char* name :
+       {"H100 64GB", "RTX 4070 Ti", "RTX 3060 8GB", "GH200 144G HBM3e", "RTX 4090 Laptop GPU", "TPU v5e", ""}) {
     EXPECT_FALSE(MatchGpu(name, BundledGpus()).exact) << name;
   }
   for (const GpuModel& gpu : BundledGpus()) {
@@ -169,7 +176,10 @@ TEST(Regions, APrefixDoesNotTellTheCountry) {
                                                                                      {"US-DE-1", "us"},
                                                                                      {"us-east-1", "us"},
                                                                                      {"Poland, PL, EU", "pl"},
-                                                                                     {"Dover, DE", ""}, {"Wilmington, DE, US", ""}, {"Regina, SK", ""}, {"se-asia-1", ""},
+                                                                                     {"Dover, DE", ""},
+                                                                                     {"Wilmington, DE, US", ""},
+                                                                                     {"Regina, SK", ""},
+                                                                                     {"se-asia-1", ""},
                                                                                      {"eu-west-9", ""},
                                                                                      {"EU", ""},
                                                                                      {"", ""}}) {

@@ -52,16 +52,16 @@ std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gp
       const Price price = prices.For(*match.model, name);
       const int count = static_cast<int>(amount / kGpu);
       Offer offer{.provider = std::string(kOwnCluster),
-           .gpu_name = name,
-           .gpu = match.model,
-           .gpus_per_node = count,
-           .by_the_gpu = true,
-           .price_per_node_hour = price.per_gpu_hour * count,
-           .price_assumed = price.assumed,
-           .cpus = node.cpus,
-           .memory_gib = node.memory_mib ? std::optional(*node.memory_mib / 1024) : std::nullopt,
-           .egress_price_per_gb = 0,
-           .nodes = 1};
+                  .gpu_name = name,
+                  .gpu = match.model,
+                  .gpus_per_node = count,
+                  .by_the_gpu = true,
+                  .price_per_node_hour = price.per_gpu_hour * count,
+                  .price_assumed = price.assumed,
+                  .cpus = node.cpus,
+                  .memory_gib = node.memory_mib ? std::optional(*node.memory_mib / 1024) : std::nullopt,
+                  .egress_price_per_gb = 0,
+                  .nodes = 1};
       // A job stays within one partition.
       for (const Name partition : node.partitions.empty() ? std::vector{Name::kNone} : node.partitions) {
         offer.partition = names[partition];

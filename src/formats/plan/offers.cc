@@ -77,7 +77,10 @@ class OfferReader {
       // Azure's NC series has cards, and its ND series has boards. RunPod names its boards.
       const bool is_card = instance.starts_with("standard_nc");
       const bool is_nvl = (hints.contains("nvl") && !hints.contains("nvlink")) || (is_card && Squash(name) == "h100");
-      full += is_nvl ? " NVL" : (is_card || hints.contains("pcie") || (provider == "runpod" && Lower(name).contains("100")) ? " PCIe" : "");
+      full +=
+          is_nvl ? " NVL"
+                 : (is_card || hints.contains("pcie") || (provider == "runpod" && Lower(name).contains("100")) ? " PCIe"
+                                                                                                               : "");
     }
     const GpuModel* own = std::ranges::count(gpus_, name, &GpuModel::name) > 0 ? MatchGpu(name, gpus_).model : nullptr;
     const GpuMatch match = MatchGpu(full, gpus_);
@@ -121,7 +124,8 @@ class OfferReader {
     offer.region = RepairUtf8(table_.Text(region_));
     offer.country = CountryOf(table_.Text(country_).empty() ? offer.region : table_.Text(country_));
     // These use the names of AWS's regions for other places.
-    if (table_.Text(country_).empty() && ContainsAny(Lower(offer.provider), {"alibaba", "aliyun", "alicloud", "huawei"})) {
+    if (table_.Text(country_).empty() &&
+        ContainsAny(Lower(offer.provider), {"alibaba", "aliyun", "alicloud", "huawei"})) {
       offer.country.clear();
     }
     offer.partition = RepairUtf8(table_.Text(partition_));

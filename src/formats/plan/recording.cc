@@ -37,7 +37,7 @@ Operator OperatorOf(Json item) {
           size("m"),
           size("n"),
           size("k"),
- std::max(1, Count(item["ranks"])),
+          std::max(1, Count(item["ranks"])),
           item["channels_last"].IsTrue(),
           item["depthwise"].IsTrue()};
 }

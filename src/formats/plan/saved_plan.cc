@@ -80,7 +80,8 @@ Result<Choice> ReadChoice(const std::string& path, std::size_t number) {
         "options", fmt::format("option {} lacks its GPU, or its GPUs, nodes, CPUs, memory or time cannot be", number));
   }
   choice.gpus_per_node /= choice.nodes;
-  choice.spawns_ranks = std::ranges::any_of(plan["assumptions"].Items(), [](Json one) { return one["id"].String() == "spawns_ranks"; });
+  choice.spawns_ranks =
+      std::ranges::any_of(plan["assumptions"].Items(), [](Json one) { return one["id"].String() == "spawns_ranks"; });
   AddEnvironment(plan, option, choice);
   std::ranges::transform(plan["command"].Items(), std::back_inserter(choice.command), &Json::Text);
   return choice;
