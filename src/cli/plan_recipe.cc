@@ -121,8 +121,9 @@ void AssumeForTraining(const WorkloadFlags& flags, const predict::Training& trai
 }  // namespace
 
 Result<predict::Training> TrainingFrom(const WorkloadFlags& flags, const Network& network, Assumed& assumed) {
-  predict::Training training{network, UNIDLE_TRY(RecipeFrom(flags, network)), !flags.precision.empty(),
-                             !flags.framework.empty(), UNIDLE_TRY(GivenFrom(flags, network))};
+  const auto recipe = UNIDLE_TRY(RecipeFrom(flags, network));
+  const Given asked = UNIDLE_TRY(GivenFrom(flags, network));
+  predict::Training training{network, recipe, !flags.precision.empty(), !flags.framework.empty(), asked};
   training.global_batch = UNIDLE_TRY(WholeIfGiven("--global-batch", flags.global_batch, 1, 1 << 24));
   training.SetMethod(UNIDLE_TRY(Pick("--method", flags.method, predict::kMethodNames, predict::Method::kFull)));
   if (!flags.lora_rank.empty() && training.recipe.method == predict::Method::kFull) {

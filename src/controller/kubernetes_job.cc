@@ -196,8 +196,8 @@ Result<std::vector<Manifest>> Manifests(const Submission& submission, const Kube
   if (nodes > 1) {
     job.update({{"completionMode", "Indexed"}, {"completions", nodes}, {"parallelism", nodes}});
   }
-  job["template"] = {{"metadata", PodMetadata(submission, options)},
-                     {"spec", PodSpec(submission, options, UNIDLE_TRY(NodeCommand(submission)))}};
+  const std::vector<std::string> command = UNIDLE_TRY(NodeCommand(submission));
+  job["template"] = {{"metadata", PodMetadata(submission, options)}, {"spec", PodSpec(submission, options, command)}};
   Object job_metadata = metadata;
   if (!options.queue.empty()) {
     job_metadata["labels"]["kueue.x-k8s.io/queue-name"] = options.queue;

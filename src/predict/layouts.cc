@@ -145,7 +145,7 @@ class Enumerator {
     const int share = ShareOfBatch();
     const bool exact = training_.global_batch.has_value();
     const bool is_fixed = given_.micro_batch || (exact && given_.accumulation);
-    const int first = given_.micro_batch.value_or(is_fixed ? std::max(1, share / *given_.accumulation) : 1);
+    const int first = given_.micro_batch.value_or(is_fixed ? std::max(1, share / given_.accumulation.value_or(1)) : 1);
     for (int size = first; share > 0; size = NextSize(size, share)) {
       layout_.micro_batch = size;
       layout_.accumulation = given_.accumulation.value_or((share + size - 1) / size);
