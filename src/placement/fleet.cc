@@ -5,7 +5,8 @@
 
 namespace unidle::placement {
 
-Fleet::Fleet(std::vector<MachineSpec> specs) : specs_(std::move(specs)), entries_(specs_.size()) {
+Fleet::Fleet(std::vector<MachineSpec> specs, Conditions* conditions)
+    : conditions_(conditions), specs_(std::move(specs)), entries_(specs_.size()) {
   std::map<MachineSpec, std::uint32_t> build_ids;
   for (const MachineSpec& spec : specs_) {
     MachineSpec build = spec;
@@ -52,6 +53,27 @@ std::int64_t Fleet::FreeMilli(ReachId reach) const {
   return sum;
 }
 
+std::int64_t Fleet::FreeMilliOfDomain(const Gang& gang, std::uint32_t domain) const {
+  if (gang.level == 0) {
+    return free_by_rack_[domain];
+  }
+  std::int64_t sum = 0;
+  for (const std::uint32_t node : DomainsOf(gang)[domain]) {
+    sum += is_open(node) ? machines_[node].free_milli() : 0;
+  }
+  return sum;
+}
+
+bool Fleet::Upholds(const Seat& seat) const {
+  if (seat.need.terms == 0) {
+    return true;
+  }
+  conditions_->Give(seat);
+  const bool allowed = conditions_->Allow(seat);
+  conditions_->Take(seat);
+  return allowed;
+}
+
 void Fleet::AddFree(std::uint32_t node, std::int64_t milli) {
   free_by_kind_[specs_[node].kind] += milli;
   free_by_rack_[specs_[node].rack] += milli;
@@ -60,11 +82,17 @@ void Fleet::AddFree(std::uint32_t node, std::int64_t milli) {
 
 void Fleet::Take(const Seat& seat) {
   machines_[seat.node].Take(seat);
+  if (seat.need.terms != 0) {
+    conditions_->Take(seat);
+  }
   AddFree(seat.node, is_open(seat.node) ? -seat.need.gpu_milli() : 0);
 }
 
 void Fleet::Give(const Seat& seat) {
   machines_[seat.node].Give(seat);
+  if (seat.need.terms != 0) {
+    conditions_->Give(seat);
+  }
   AddFree(seat.node, is_open(seat.node) ? seat.need.gpu_milli() : 0);
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "placement/conditions.h"
 #include "placement/machine.h"
 
 namespace unidle::placement {
@@ -18,8 +19,10 @@ class Fleet {
     std::size_t open = 0;
   };
 
-  // Kinds and racks are numbered from 0.
-  explicit Fleet(std::vector<MachineSpec> specs);
+  // Kinds and racks are numbered from 0. The conditions, if any, outlive the fleet.
+  explicit Fleet(std::vector<MachineSpec> specs, Conditions* conditions = nullptr);
+
+  [[nodiscard]] Conditions* conditions() const { return conditions_; }
 
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(machines_.size()); }
   const Machine& operator[](std::uint32_t node) const { return machines_[node]; }
@@ -39,11 +42,25 @@ class Fleet {
   [[nodiscard]] bool Reaches(ReachId reach, std::uint32_t kind) const { return reaches_[reach].has[kind] != 0; }
 
   [[nodiscard]] bool Fits(std::uint32_t node, const Need& need) const {
-    return is_open(node) && Reaches(need.reach, machines_[node].kind()) && machines_[node].Fits(need);
+    return is_open(node) && Reaches(need.reach, machines_[node].kind()) && HasRoom(node, need);
   }
+  // Whether or not the node is open and within reach.
+  [[nodiscard]] bool HasRoom(std::uint32_t node, const Need& need) const {
+    return machines_[node].Fits(need) && (need.terms == 0 || conditions_->Allow(node, need));
+  }
+  [[nodiscard]] bool IsFree(const Seat& seat) const {
+    return machines_[seat.node].IsFree(seat) && (seat.need.terms == 0 || conditions_->Allow(seat));
+  }
+  // Whether the conditions of a seat that is taken are still met.
+  [[nodiscard]] bool Upholds(const Seat& seat) const;
+  [[nodiscard]] bool HasLikes(const Need& need) const { return need.terms != 0 && conditions_->HasLikes(need); }
+  [[nodiscard]] const Domains& DomainsOf(const Gang& gang) const {
+    return gang.level == 0 ? racks_ : conditions_->DomainsOf(gang.level);
+  }
+  [[nodiscard]] std::int64_t FreeMilliOfDomain(const Gang& gang, std::uint32_t domain) const;
   // These count open nodes only.
   [[nodiscard]] std::int64_t FreeMilliOfKind(std::uint32_t kind) const { return free_by_kind_[kind]; }
-  [[nodiscard]] std::int64_t FreeMilliOfRack(std::uint32_t rack) const { return free_by_rack_[rack]; }
+
   [[nodiscard]] std::int64_t FreeMilli(ReachId reach) const;
   [[nodiscard]] std::int64_t open_milli() const { return open_milli_; }
 
@@ -79,6 +96,7 @@ class Fleet {
 
   void AddFree(std::uint32_t node, std::int64_t milli);
 
+  Conditions* conditions_;
   std::vector<MachineSpec> specs_;
   std::vector<Machine> machines_;
   std::vector<Entry> entries_;

@@ -67,7 +67,8 @@ class Machine {
   }
   // The need's reach is the caller's to check.
   [[nodiscard]] bool Fits(const Need& need) const {
-    return memory_mib_ >= need.memory_mib && HasCpusFor(need) && HasGpusFor(need) && IsOpenTo(need);
+    return (memory_mib_ >= need.memory_mib || need.memory_mib == 0) && HasCpusFor(need) && HasGpusFor(need) &&
+           IsOpenTo(need);
   }
 
   // Fills in the cards of a seat whose need fits: `card` if one is named, and otherwise the fullest that will do.

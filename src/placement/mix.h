@@ -15,7 +15,10 @@ struct Shape {
 // How often each need has been seen.
 class Mix {
  public:
-  void Add(const Need& need) { counts_[need] += 1; }
+  void Add(Need need) {
+    need.terms = 0;
+    counts_[need] += 1;
+  }
   // Halves what was seen so far, so that the mix follows a workload that changes.
   void Fade();
 

@@ -23,7 +23,8 @@ struct Need {
   int milli = 0;  // Of each card.
   MigShape mig = MigShape::kNone;
   ReachId reach = kEverywhere;
-  bool sole = false;  // It shares its node with nothing.
+  bool sole = false;        // It shares its node with nothing.
+  std::uint32_t terms = 0;  // What else it asks, by a number that the fleet's Conditions know. 0 is nothing.
 
   [[nodiscard]] constexpr std::int64_t gpu_milli() const { return std::int64_t{gpus} * milli; }
   [[nodiscard]] constexpr bool shares_card() const { return gpus > 0 && (milli < kWhole || mig != MigShape::kNone); }
@@ -34,6 +35,10 @@ struct Need {
 struct Gang {
   std::vector<Need> members;  // Largest first, with equal ones side by side.
   bool apart = false;         // Each on a node of its own, as the parts of a Slurm job are.
+  // Names the Conditions' domains that it keeps to one of, in place of a rack; if it is confined, it has to.
+  std::uint32_t level = 0;
+  bool confined = false;
+  std::int64_t uncarded_milli = 0;  // GPU that the Conditions hand out, and that counts in a queue all the same.
 
   [[nodiscard]] std::int64_t gpu_milli() const {
     std::int64_t sum = 0;
@@ -55,7 +60,8 @@ struct Seat {
   std::uint32_t node = 0;
   Need need;
   std::vector<std::uint16_t> cards;
-  std::uint8_t slots = 0;  // The memory slots of a MIG instance, as bits.
+  std::uint8_t slots = 0;   // The memory slots of a MIG instance, as bits.
+  std::uint32_t picks = 0;  // The devices and volumes that the Conditions chose.
 
   bool operator==(const Seat&) const = default;
 };

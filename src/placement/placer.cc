@@ -110,7 +110,7 @@ void Placer::Choose(const Fleet& fleet, const Need& need, std::size_t count, Nod
     for (const std::uint32_t& kind : fleet.KindsIn(need.reach)) {
       const std::size_t enough = best_.size() + count + (in_final_order ? 0 : kShortlist - 1);
       ranking.Ascend({&kind, 1}, [&](Ranked candidate) {
-        if (fleet[candidate.node].Fits(need) && admit(candidate.node, need)) {
+        if (fleet.HasRoom(candidate.node, need) && admit(candidate.node, need)) {
           best_.push_back(
               {in_final_order ? candidate.cost + rater_.Surcharge(kind, need) : CostOf(fleet, candidate.node, need),
                candidate.node});
@@ -120,6 +120,18 @@ void Placer::Choose(const Fleet& fleet, const Need& need, std::size_t count, Nod
     }
   }
   std::sort(best_.begin(), best_.end());
+}
+
+void Placer::ChooseLiked(const Fleet& fleet, const Need& need, Nodes among, const Admit& admit) {
+  Conditions& conditions = *fleet.conditions();
+  double least = kUnfit;
+  for (std::uint32_t i = 0; i < (among.empty() ? fleet.size() : among.size()); ++i) {
+    if (const std::uint32_t node = among.empty() ? i : among[i]; fleet.Fits(node, need) && admit(node, need)) {
+      least = std::min(least, conditions.Dislike(node, need));
+    }
+  }
+  Choose(fleet, need, 1, among,
+         [&](std::uint32_t node, const Need&) { return conditions.Dislike(node, need) <= least && admit(node, need); });
 }
 
 Seat Placer::SeatOn(const Fleet& fleet, std::uint32_t node, const Need& need) {
@@ -134,6 +146,9 @@ Seat Placer::SeatOn(const Fleet& fleet, std::uint32_t node, const Need& need) {
   }
   Seat seat{.node = node, .need = need};
   machine.ChooseCards(seat, card);
+  if (need.terms != 0) {
+    fleet.conditions()->Complete(seat);
+  }
   return seat;
 }
 
@@ -146,7 +161,11 @@ bool Placer::PlaceAmong(Fleet& fleet, const Gang& gang, Nodes among, const Admit
     const auto next =
         gang.apart ? std::find_if(member, gang.members.end(), [&](const Need& n) { return n != *member; }) : member + 1;
     const auto count = static_cast<std::size_t>(next - member);
-    Choose(fleet, *member, count, among, gang.apart && seats.size() > kept ? unused_and_admitted : admit);
+    if (!gang.apart && fleet.HasLikes(*member)) {
+      ChooseLiked(fleet, *member, among, admit);
+    } else {
+      Choose(fleet, *member, count, among, gang.apart && seats.size() > kept ? unused_and_admitted : admit);
+    }
     if (best_.size() < count) {
       GiveBack(fleet, seats, kept);
       return false;
@@ -173,13 +192,18 @@ bool Placer::PlaceOnOneNode(Fleet& fleet, const Gang& gang, const Admit& admit, 
 }
 
 bool Placer::Place(Fleet& fleet, const Gang& gang, const Admit& admit, std::vector<Seat>& seats) {
-  if (gang.members.size() > 1 && !gang.apart && PlaceOnOneNode(fleet, gang, admit, seats)) {
+  // What its members say they like counts for more than the closeness that we suppose them to want.
+  const bool keeps_close = gang.members.size() > 1 && (gang.level != 0 || !fleet.HasLikes(gang.members[0]));
+  if (keeps_close && !gang.apart && PlaceOnOneNode(fleet, gang, admit, seats)) {
     return true;
   }
-  if (gang.members.size() > 1 && fleet.racks().size() > 1) {
-    const auto free = [&](std::uint32_t rack) { return fleet.FreeMilliOfRack(rack); };
-    for (const std::uint32_t rack : Roomy(fleet.racks().size(), gang.gpu_milli(), free)) {
-      if (!fleet.racks()[rack].empty() && PlaceAmong(fleet, gang, fleet.racks()[rack], admit, seats)) {
+  if (const Domains& domains = fleet.DomainsOf(gang); keeps_close && domains.size() > 1) {
+    std::vector<std::int64_t> free(domains.size());
+    for (std::uint32_t domain = 0; domain < free.size(); ++domain) {
+      free[domain] = fleet.FreeMilliOfDomain(gang, domain);
+    }
+    for (const std::uint32_t domain : Roomy(free.size(), gang.gpu_milli(), [&](std::uint32_t i) { return free[i]; })) {
+      if (!domains[domain].empty() && PlaceAmong(fleet, gang, domains[domain], admit, seats)) {
         return true;
       }
     }

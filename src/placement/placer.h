@@ -27,7 +27,7 @@ class Placer {
   Rater& rater() { return rater_; }
 
   // Takes a seat for each member and appends it to `seats`, or changes nothing. Where it can, it keeps the gang within
-  // one node (unless it must be apart), and failing that within one rack.
+  // one node (unless it must be apart), and failing that within one rack or domain.
   bool Place(Fleet& fleet, const Gang& gang, const Admit& admit, std::vector<Seat>& seats);
   // A seat on a node that the need fits, with the cards that the policy prefers.
   Seat SeatOn(const Fleet& fleet, std::uint32_t node, const Need& need);
@@ -45,6 +45,8 @@ class Placer {
   bool PlaceOnOneNode(Fleet& fleet, const Gang& gang, const Admit& admit, std::vector<Seat>& seats);
   // Leaves in `best_` at least `count` nodes if there are so many, best first.
   void Choose(const Fleet& fleet, const Need& need, std::size_t count, Nodes among, const Admit& admit);
+  // The same, among those that the need likes best.
+  void ChooseLiked(const Fleet& fleet, const Need& need, Nodes among, const Admit& admit);
   void ChooseAtRandom(const Fleet& fleet, const Need& need, std::size_t count, const Admit& admit);
   const Ranking& RankingFor(const Fleet& fleet, const Need& need);
   [[nodiscard]] double CostOf(const Fleet& fleet, std::uint32_t node, const Need& need);

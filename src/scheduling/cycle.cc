@@ -26,6 +26,9 @@ Cycle::Turn Cycle::TurnOf(const State::LineKey& key, Line& line) {
   if (state_.config().order == Order::kUnidle && !IsOverdue(job)) {
     standing = -state_.StakeOf(job, state_.OutlookOf(line), now_) / state_.gangs_[request.gang].footprint;
   }
+  if (request.first) {
+    return {{false, INT32_MIN, 0, false, EpochSeconds(since), job}, key};
+  }
   const Queues& queues = state_.queues();
   return {{!queues.IsUnderQuota(request.queue), -request.priority, IsOverdue(job) ? 0 : queues.RankOf(request.queue),
            !IsOverdue(job), standing, job},
@@ -34,7 +37,7 @@ Cycle::Turn Cycle::TurnOf(const State::LineKey& key, Line& line) {
 
 void Cycle::Rank(std::vector<Turn>& turns) {
   if (!state_.queues().is_flat()) {
-    state_.queues_.Share(state_.fleet().open_milli(), now_);
+    state_.queues_.Share(state_.capacity_.value_or(state_.fleet().open_milli()), now_);
     for (Turn& turn : turns) {
       turn = TurnOf(turn.line, state_.lines_.at(turn.line));
     }
@@ -75,16 +78,17 @@ std::optional<Refusal> Cycle::CheckLimits(JobId job) const {
   return std::nullopt;
 }
 
-placement::Admit Cycle::AdmitFor(JobId job, Duration likely) const {
-  return
-      [this, job, likely](std::uint32_t node, const placement::Need&) { return !plan_->Objection(job, likely, node); };
+placement::Admit Cycle::AdmitFor(JobId job, Duration likely) {
+  return [this, job, likely](std::uint32_t node, const placement::Need& need) {
+    return !plan_->Objection(job, likely, node, need);
+  };
 }
 
 std::optional<Refusal> Cycle::TryFreeRoom(JobId job, Duration likely) {
   const placement::Gang& gang = state_.GangOf(job);
   const Request& request = state_.RequestOf(job);
   Refusal refusal{job};
-  if (state_.fleet().FreeMilli(gang.reach()) < state_.MilliOf(job)) {
+  if (state_.fleet().FreeMilli(gang.reach()) < state_.MilliOf(job) - gang.uncarded_milli) {
     return refusal;
   }
   if (const auto found = failures_.find(request.gang); found != failures_.end()) {
@@ -98,8 +102,8 @@ std::optional<Refusal> Cycle::TryFreeRoom(JobId job, Duration likely) {
     }
   }
   plan_->Settle();
-  const placement::Admit admit = [&](std::uint32_t node, const placement::Need&) {
-    const std::optional<Refusal> objection = plan_->Objection(job, likely, node);
+  const placement::Admit admit = [&](std::uint32_t node, const placement::Need& need) {
+    const std::optional<Refusal> objection = plan_->Objection(job, likely, node, need);
     refusal = objection.value_or(refusal);
     return !objection;
   };
@@ -116,13 +120,13 @@ std::optional<Refusal> Cycle::TryFreeRoom(JobId job, Duration likely) {
 std::optional<Refusal> Cycle::TryStart(Line& line) {
   const JobId job = line.first();
   const Duration likely = state_.config().order == Order::kUnidle ? state_.OutlookOf(line).likely : Duration{};
-  const bool any_stoppable = !state_.stoppable_by_priority_.empty();
+  const bool any_stoppable = !state_.stoppable_by_priority_.empty() && !state_.RequestOf(job).meek;
   if (const std::optional<Refusal> limited = CheckLimits(job)) {
     const bool may_preempt = any_stoppable && limited->reason == Reason::kQueueLimit;
     return may_preempt && PreemptWithinLimit(job, limited->subject, AdmitFor(job, likely)) ? std::nullopt : limited;
   }
   const std::optional<Refusal> refusal = TryFreeRoom(job, likely);
-  return refusal && any_stoppable && Preempt(line, AdmitFor(job, likely)) ? std::nullopt : refusal;
+  return refusal && any_stoppable && PreemptUnlessResting(line, AdmitFor(job, likely)) ? std::nullopt : refusal;
 }
 
 void Cycle::KeepRoom(const Refusal& refusal) {
@@ -203,7 +207,8 @@ bool Cycle::Pass() {
 
 Decisions Cycle::Run() {
   state_.Advance(now_);
-  overdue_ = std::max(kOverdue, DurationOf(3600 * kOverdueUsualWaits * state_.usual_wait_h_).value_or(kOverdue));
+  overdue_ =
+      std::max(kOverdue, DurationOf(3600 * kOverdueUsualWaits * state_.lessons_.usual_wait_h).value_or(kOverdue));
   ReleaseExtras();
   while (!Pass()) {
   }

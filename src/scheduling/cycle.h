@@ -37,16 +37,22 @@ class Cycle {
   std::optional<Refusal> TryStart(Line& line);
   std::optional<Refusal> TryFreeRoom(JobId job, Duration likely);
   void KeepRoom(const Refusal& refusal);
-  [[nodiscard]] placement::Admit AdmitFor(JobId job, Duration likely) const;
+  [[nodiscard]] placement::Admit AdmitFor(JobId job, Duration likely);
   void ReviewBy(Time time) { decisions_.review = std::min(decisions_.review, time); }
 
   bool Preempt(Line& line, const placement::Admit& admit);
+  // Keeps hopeless jobs on a large cluster from taking all the time.
+  bool PreemptUnlessResting(Line& line, const placement::Admit& admit);
+  // For a gang that names a level; any other goes straight to Preempt.
+  bool PreemptInOneDomain(Line& line, const placement::Admit& admit);
   // Whether the job may stop the victim, beside those `chosen` that are still running.
   [[nodiscard]] bool Outranks(JobId job, JobId victim, std::span<const JobId> chosen) const;
   [[nodiscard]] bool MayReclaim(JobId job, JobId victim, std::span<const JobId> chosen, Queues::Entitlement by) const;
   bool PreemptWithinLimit(JobId job, QueueId limited, const placement::Admit& admit);
   bool PreemptForPriority(JobId job, const placement::Admit& admit);
   bool Reclaim(JobId job, Queues::Entitlement by, const placement::Admit& admit);
+  // Once the jobs that are leaving have left.
+  bool WillHaveRoom(JobId job, const placement::Admit& admit);
   bool Consolidate(JobId job, const placement::Admit& admit);
   bool PreemptForOrder(Line& line, const placement::Admit& admit);
   // Whether the job has waited long enough to be worth these checkpoints; if not, it is tried again when it has.
@@ -73,6 +79,7 @@ class Cycle {
     Duration likely{};
   };
   std::unordered_map<GangId, Failure> failures_;
+  std::size_t wasted_probes_ = 0;
   Time worth_at_ = kDistantFuture;
   std::map<JobId, Seats> former_extras_;
 };

@@ -6,7 +6,7 @@ namespace unidle::scheduling {
 
 namespace {
 
-using placement::Machine;
+using placement::Probe;
 
 constexpr int kMostNodesByChoice = 32;
 
@@ -25,17 +25,21 @@ bool Evictor::Serves(JobId victim, const placement::Need& need) const {
           (state_.GangOf(victim).members.size() == 1 && state_.MilliOf(victim) < need.gpu_milli()));
 }
 
-void Evictor::Change(std::uint32_t node, JobId job, void (Machine::*change)(const placement::Seat&)) {
+void Evictor::Change(Probe& probe, std::uint32_t node, JobId job, void (Probe::*change)(const placement::Seat&)) {
   for (const Resident resident : std::ranges::equal_range(state_.ResidentsOf(node), job, {}, &Resident::job)) {
-    (machine_.*change)(state_.SeatOf(resident));
+    (probe.*change)(state_.SeatOf(resident));
   }
 }
 
 double Evictor::Choose(std::uint32_t node, const placement::Need& need, const MayStop& may_stop) {
   chosen_.clear();
-  if (state_.fleet()[node].Fits(need)) {
+  if (state_.fleet().HasRoom(node, need)) {
     return 0;
   }
+  if (need.terms != 0 && !state_.fleet().conditions()->MightAllow(node, need)) {
+    return placement::kUnfit;
+  }
+  probes_ += need.terms != 0 ? 1 : 0;
   candidates_.clear();
   std::int64_t within_reach = state_.fleet()[node].free_milli();
   for (const Resident resident : state_.ResidentsOf(node)) {
@@ -53,24 +57,24 @@ double Evictor::Choose(std::uint32_t node, const placement::Need& need, const Ma
   }
   // Of equal jobs the later one goes, which has less to lose.
   std::ranges::sort(candidates_, {}, [](const auto& entry) { return std::pair(entry.first, ~entry.second); });
-  machine_ = state_.fleet()[node];
-  for (auto next = candidates_.begin(); !machine_.Fits(need); ++next) {
+  Probe probe(state_.fleet(), node, need, machine_);
+  for (auto next = candidates_.begin(); !probe.Fits(); ++next) {
     if (next == candidates_.end()) {
       return placement::kUnfit;
     }
     if (may_stop(next->second, chosen_)) {
       chosen_.push_back(next->second);
-      Change(node, next->second, &Machine::Give);
+      Change(probe, node, next->second, &Probe::Give);
     }
   }
   // The last may have made earlier ones needless.
   double costs = CostOf(chosen_.back());
   for (std::size_t i = chosen_.size() - 1; i-- > 0;) {
-    Change(node, chosen_[i], &Machine::Take);
-    if (machine_.Fits(need)) {
+    Change(probe, node, chosen_[i], &Probe::TakeBack);
+    if (probe.Fits()) {
       chosen_.erase(chosen_.begin() + static_cast<std::ptrdiff_t>(i));
     } else {
-      Change(node, chosen_[i], &Machine::Give);
+      Change(probe, node, chosen_[i], &Probe::Give);
       costs += CostOf(chosen_[i]);
     }
   }
@@ -90,6 +94,10 @@ bool Evictor::MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement
   purpose_ = purpose;
   const placement::Gang& gang = state_.GangOf(job);
   const MayStop any = [](JobId, std::span<const JobId>) { return true; };
+  const MayStop guarded = [&](JobId victim, std::span<const JobId> chosen) {
+    return state_.RequestOf(victim).leaving || (may_stop(victim, chosen) && state_.MayDisturb(victim, chosen));
+  };
+  const MayStop& allowed = state_.guard_ ? guarded : may_stop;
   const auto ranking_for = [&](const placement::Need& need) -> const placement::Ranking& {
     const placement::Need coarse = Coarse(need);
     placement::Ranking& ranking = state_.by_loss_[static_cast<std::size_t>(purpose)][coarse];
@@ -109,7 +117,7 @@ bool Evictor::MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement
       }
       const bool used = gang.apart && std::ranges::count(trial.seats(), bound.node, &placement::Seat::node) > 0;
       if (!used && admit(bound.node, need)) {
-        best = std::min(best, {Choose(bound.node, need, may_stop), bound.node});
+        best = std::min(best, {Choose(bound.node, need, allowed), bound.node});
         --looks_left;
       }
       return looks_left > 0;
@@ -117,14 +125,14 @@ bool Evictor::MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement
     if (best.cost == placement::kUnfit || best.cost > budget) {
       return false;
     }
-    budget -= Choose(best.node, need, may_stop);
+    budget -= Choose(best.node, need, allowed);
     for (const JobId victim : chosen_) {
       trial.Evict(victim);
     }
     trial.Seat(best.node, need);
   }
   trial.SpareNeedless();
-  return true;
+  return trial.IsUpheld();
 }
 
 }  // namespace unidle::scheduling

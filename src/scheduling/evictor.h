@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "placement/probe.h"
 #include "scheduling/trial.h"
 
 namespace unidle::scheduling {
@@ -27,16 +28,21 @@ class Evictor {
   bool MakeRoom(Trial& trial, JobId job, Purpose purpose, const placement::Admit& admit, const MayStop& may_stop,
                 double budget = placement::kUnfit);
 
+  // How many nodes it has tried under their conditions, which is dear.
+  [[nodiscard]] std::size_t probes() const { return probes_; }
+
  private:
   [[nodiscard]] double CostOf(JobId victim) const;
   [[nodiscard]] bool Serves(JobId victim, const placement::Need& need) const;
   [[nodiscard]] bool CanMove(const placement::Ranking& ranking, JobId job) const;
   // Leaves in `chosen_` the jobs to stop for the need to fit the node, and returns their costs.
   double Choose(std::uint32_t node, const placement::Need& need, const MayStop& may_stop);
-  void Change(std::uint32_t node, JobId job, void (placement::Machine::*change)(const placement::Seat&));
+  void Change(placement::Probe& probe, std::uint32_t node, JobId job,
+              void (placement::Probe::*change)(const placement::Seat&));
 
   State& state_;
   Purpose purpose_ = Purpose::kRight;
+  std::size_t probes_ = 0;
   std::vector<JobId> chosen_;
   std::vector<std::pair<double, JobId>> candidates_;  // Scratch, kept for its memory.
   placement::Machine machine_;

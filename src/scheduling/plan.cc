@@ -1,7 +1,10 @@
 #include "scheduling/plan.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
+
+#include "placement/probe.h"
 
 namespace unidle::scheduling {
 namespace {
@@ -26,6 +29,13 @@ void Plan::KeepFor(JobId job, Trust trust) {
 }
 
 void Plan::BlockFor(JobId job) {
+  // One that waits for another job to start, and not for any to end, must not be in that job's way.
+  if (const placement::Need& need = state_.GangOf(job).members[0]; need.terms != 0) {
+    const auto might_allow = [&](std::uint32_t node) { return state_.fleet().conditions()->MightAllow(node, need); };
+    if (std::ranges::none_of(std::views::iota(0U, state_.fleet().size()), might_allow)) {
+      return;
+    }
+  }
   blocker_.resize(state_.fleet().kinds().size(), kNoJob);
   for (const std::uint32_t kind : state_.fleet().KindsIn(state_.GangOf(job).reach())) {
     blocker_[kind] = blocker_[kind] == kNoJob ? job : blocker_[kind];
@@ -38,25 +48,85 @@ void Plan::Settle() {
   }
 }
 
-double Plan::FreeAt(std::uint32_t node, const placement::Need& need, Trust trust) {
-  if (state_.fleet()[node].Fits(need)) {
-    return AsCost(kDistantPast);
-  }
+void Plan::ListEnds(std::uint32_t node, Trust trust) {
   ends_.clear();
   for (const Resident resident : state_.ResidentsOf(node)) {
     const Job& job = state_.job(resident.job);
-    const Time by_limit = job.since + state_.RequestOf(resident.job).limit.value_or(kNoLimit);
-    ends_.emplace_back(trust == Trust::kLimits ? by_limit : job.expected_end, resident);
+    const Request& request = state_.RequestOf(resident.job);
+    const bool by_limit = trust == Trust::kLimits && !request.leaving;
+    ends_.emplace_back(by_limit ? job.since + request.limit.value_or(kNoLimit) : job.expected_end, resident);
   }
   std::ranges::sort(ends_, {}, [](const auto& end) { return end.first; });
-  machine_ = state_.fleet()[node];
+}
+
+double Plan::FreeAt(std::uint32_t node, const placement::Need& need, Trust trust) {
+  if (state_.fleet().HasRoom(node, need)) {
+    return AsCost(kDistantPast);
+  }
+  if (need.terms != 0 && !state_.fleet().conditions()->MightAllow(node, need)) {
+    return placement::kUnfit;
+  }
+  ListEnds(node, trust);
+  placement::Probe probe(state_.fleet(), node, need, machine_);
   for (const auto& [time, resident] : ends_) {
-    machine_.Give(state_.SeatOf(resident));
-    if (machine_.Fits(need)) {
+    probe.Give(state_.SeatOf(resident));
+    if (probe.Fits()) {
       return AsCost(time);
     }
   }
   return placement::kUnfit;
+}
+
+void Plan::AddPlaces(std::uint32_t node, JobId job, Trust trust, std::size_t most,
+                     std::vector<placement::Ranked>& places) {
+  const placement::Need& need = state_.GangOf(job).members[0];
+  const placement::Fleet& fleet = state_.fleet();
+  if (!fleet.is_open(node) || !fleet.Reaches(need.reach, fleet[node].kind())) {
+    return;
+  }
+  ListEnds(node, trust);
+  placement::Probe probe(fleet, node, need, machine_);
+  Time time = now_;
+  for (auto next = ends_.begin(); most > 0;) {
+    if (probe.Fits()) {
+      probe.Fill();
+      places.push_back({AsCost(ClearAt(node, job, time)), node});
+      --most;
+    } else if (next == ends_.end()) {
+      return;
+    } else {
+      time = std::max(time, next->first);
+      probe.Give(state_.SeatOf(next++->second));
+    }
+  }
+}
+
+void Plan::KeepShared(JobId job, Trust trust) {
+  const placement::Gang& gang = state_.GangOf(job);
+  const std::int64_t each = gang.members[0].gpu_milli();
+  const std::size_t count =
+      each == 0 ? gang.members.size() : static_cast<std::size_t>((gang.gpu_milli() + each - 1) / each);
+  std::vector<placement::Ranked> best;
+  const auto consider = [&](const placement::Domains& sets) {
+    std::vector<placement::Ranked> places;
+    for (const std::uint32_t node : sets | std::views::join) {
+      AddPlaces(node, job, trust, count, places);
+    }
+    if (places.size() >= count) {
+      std::partial_sort(places.begin(), places.begin() + static_cast<std::ptrdiff_t>(count), places.end());
+      places.resize(count);
+      best = best.empty() || places.back().cost < best.back().cost ? places : best;
+    }
+  };
+  if (gang.confined) {
+    std::ranges::for_each(state_.fleet().DomainsOf(gang), [&](const auto& domain) { consider({domain}); });
+  } else {
+    consider(state_.fleet().kinds());
+  }
+  // If it seems to fit now, then what stops it is nothing that these nodes' jobs would give back.
+  if (!best.empty() && AsTime(best.back().cost) > now_) {
+    KeepNodes(job, trust, best);
+  }
 }
 
 Time Plan::ClearAt(std::uint32_t node, JobId job, Time from) const {
@@ -77,6 +147,10 @@ Time Plan::ClearAt(std::uint32_t node, JobId job, Time from) const {
 
 void Plan::Keep(JobId job, Trust trust) {
   const placement::Gang& gang = state_.GangOf(job);
+  if (!gang.apart && gang.members.size() > 1) {
+    KeepShared(job, trust);
+    return;
+  }
   std::vector<placement::Ranked> chosen;
   for (auto member = gang.members.begin(); member != gang.members.end();) {
     const placement::Need& need = *member;
@@ -102,11 +176,15 @@ void Plan::Keep(JobId job, Trust trust) {
       }
       return true;
     });
-    if (best.size() < count && gang.apart) {
+    if (best.size() < count) {
       return;
     }
     chosen.insert(chosen.end(), best.begin(), best.end());
   }
+  KeepNodes(job, trust, chosen);
+}
+
+void Plan::KeepNodes(JobId job, Trust trust, std::span<const placement::Ranked> chosen) {
   Time start = now_;
   for (const placement::Ranked& node : chosen) {
     start = std::max(start, AsTime(node.cost));
@@ -116,7 +194,24 @@ void Plan::Keep(JobId job, Trust trust) {
   }
 }
 
-std::optional<Refusal> Plan::Objection(JobId job, Duration likely, std::uint32_t node) const {
+bool Plan::FitsBeside(const Kept& hold, std::uint32_t node, const placement::Need& need) {
+  ListEnds(node, hold.trust);
+  placement::Probe probe(state_.fleet(), node, state_.GangOf(hold.owner).members[0], machine_);
+  for (const auto& [time, resident] : ends_) {
+    if (time <= hold.span.from) {
+      probe.Give(state_.SeatOf(resident));
+    }
+  }
+  for (auto copies = std::ranges::count(kept_.at(node), hold.owner, &Kept::owner); copies > 0; --copies) {
+    if (!probe.Fits()) {
+      return false;
+    }
+    probe.Fill();
+  }
+  return probe.Fits(need);
+}
+
+std::optional<Refusal> Plan::Objection(JobId job, Duration likely, std::uint32_t node, const placement::Need& need) {
   const Request& request = state_.RequestOf(job);
   for (const Hold& hold : state_.reserved_[node]) {
     if (hold.owner != request.reservation && Overlaps(hold.span, now_, request.limit.value_or({}))) {
@@ -135,7 +230,7 @@ std::optional<Refusal> Plan::Objection(JobId job, Duration likely, std::uint32_t
         request.queue == waiting.queue) {
       stay = std::min(stay, kMinRunsInLongGap * state_.MinRunOf(job));
     }
-    if (Overlaps(hold.span, now_, stay)) {
+    if (Overlaps(hold.span, now_, stay) && (need.terms == 0 || !FitsBeside(hold, node, need))) {
       return Refusal{job, Reason::kBehind, hold.owner};
     }
   }

@@ -18,6 +18,11 @@ constexpr double kWaitShare = 0.25;
 constexpr int kAttemptsPerDoubling = 8;
 constexpr Duration kShortestTurn = std::chrono::minutes{15};
 constexpr Duration kShortestPause = std::chrono::seconds{10};
+constexpr std::size_t kMostDomains = 64;
+constexpr std::size_t kLongSearch = 1000;
+constexpr std::size_t kMostWastedProbes = 10'000;  // In one call.
+constexpr Duration kShortestRest = std::chrono::seconds{2};
+constexpr Duration kLongestRest = std::chrono::minutes{1};
 
 }  // namespace
 
@@ -78,7 +83,7 @@ bool Cycle::PreemptWithinLimit(JobId job, QueueId limited, const placement::Admi
   Trial trial(state_, job, now_);
   StopCause cause = StopCause::kPriority;
   for (auto next = victims.begin(); next != victims.end() && CheckLimits(job); ++next) {
-    if (const JobId victim = ~std::get<JobId>(*next); may_stop(victim, {})) {
+    if (const JobId victim = ~std::get<JobId>(*next); may_stop(victim, {}) && state_.MayDisturb(victim, {})) {
       cause = may_reclaim(victim, {}) ? StopCause::kReclaim : cause;
       trial.Evict(victim);
     }
@@ -140,6 +145,15 @@ bool Cycle::IsWorthCheckpoints(JobId job, const Trial& trial) {
   return worth_at <= now_;
 }
 
+bool Cycle::WillHaveRoom(JobId job, const placement::Admit& admit) {
+  if (state_.leaving_ == 0) {
+    return false;
+  }
+  plan_->Settle();
+  Trial trial(state_, job, now_);
+  return evictor_.MakeRoom(trial, job, Purpose::kRight, admit, [](JobId, std::span<const JobId>) { return false; });
+}
+
 bool Cycle::Consolidate(JobId job, const placement::Admit& admit) {
   const std::int64_t amount = state_.MilliOf(job);
   if (!state_.config().consolidate || state_.fleet().FreeMilli(placement::kEverywhere) < amount) {
@@ -199,7 +213,7 @@ bool Cycle::Preempt(Line& line, const placement::Admit& admit) {
   }
   if (line.next_attempt <= now_) {
     worth_at_ = kDistantFuture;
-    if (Consolidate(job, admit) || (by_order && PreemptForOrder(line, admit))) {
+    if (!WillHaveRoom(job, admit) && (Consolidate(job, admit) || (by_order && PreemptForOrder(line, admit)))) {
       return true;
     }
     const Duration pause = std::max(kShortestPause, (now_ - state_.job(job).since) / kAttemptsPerDoubling);
@@ -207,6 +221,50 @@ bool Cycle::Preempt(Line& line, const placement::Admit& admit) {
   }
   ReviewBy(line.next_attempt);
   return false;
+}
+
+bool Cycle::PreemptUnlessResting(Line& line, const placement::Admit& admit) {
+  if (line.rest_until > now_ || wasted_probes_ > kMostWastedProbes) {
+    ReviewBy(std::max(line.rest_until, now_));
+    return false;
+  }
+  const std::size_t before = evictor_.probes();
+  if (PreemptInOneDomain(line, admit)) {
+    return true;
+  }
+  if (const std::size_t probes = evictor_.probes() - before; probes > kLongSearch) {
+    wasted_probes_ += probes;
+    line.rest_until = now_ + std::clamp(state_.job(line.first()).WaitedBy(now_), kShortestRest, kLongestRest);
+    ReviewBy(line.rest_until);
+  }
+  return false;
+}
+
+bool Cycle::PreemptInOneDomain(Line& line, const placement::Admit& admit) {
+  const placement::Fleet& fleet = state_.fleet();
+  const placement::Gang& gang = state_.GangOf(line.first());
+  if (gang.level == 0 || gang.members.size() == 1) {
+    return Preempt(line, admit);
+  }
+  const placement::Domains& domains = fleet.DomainsOf(gang);
+  std::vector<std::pair<std::int64_t, std::uint32_t>> freest;
+  for (std::uint32_t domain = 0; domain < domains.size(); ++domain) {
+    std::int64_t milli = 0;
+    for (const std::uint32_t node : domains[domain]) {
+      milli += fleet.Reaches(gang.reach(), fleet[node].kind()) ? fleet.spec(node).gpus * placement::kWhole : 0;
+    }
+    if (milli >= gang.gpu_milli()) {
+      freest.emplace_back(-fleet.FreeMilliOfDomain(gang, domain), domain);
+    }
+  }
+  std::ranges::sort(freest);
+  freest.resize(std::min(freest.size(), kMostDomains));
+  const auto succeeds = [&](const auto& entry) {
+    return Preempt(line, [&](std::uint32_t node, const placement::Need& need) {
+      return std::ranges::binary_search(domains[entry.second], node) && admit(node, need);
+    });
+  };
+  return std::ranges::any_of(freest, succeeds) || (!gang.confined && Preempt(line, admit));
 }
 
 }  // namespace unidle::scheduling

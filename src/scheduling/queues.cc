@@ -45,10 +45,21 @@ QueueId Queues::Claimant(QueueId queue, Entitlement by) const {
              : queue;
 }
 
-void Queues::Age(Queue& queue, Time now) const {
+double Queues::Faded(const Queue& queue, Time now) const {
   const double kept = half_life_ > Duration{} ? std::exp2(-Hours(now - queue.usage_at) / Hours(half_life_)) : 0;
-  queue.usage = queue.usage * kept + static_cast<double>(queue.held) * (1 - kept);
+  return queue.usage * kept + static_cast<double>(queue.held) * (1 - kept);
+}
+
+void Queues::Age(Queue& queue, Time now) const {
+  queue.usage = Faded(queue, now);
   queue.usage_at = now;
+}
+
+double Queues::UsageOf(QueueId queue, Time now) const { return Faded(queues_[queue], now); }
+
+void Queues::SetUsage(QueueId queue, double usage, Time now) {
+  queues_[queue].usage = usage;
+  queues_[queue].usage_at = now;
 }
 
 void Queues::Want(QueueId queue, std::int64_t change) {

@@ -18,8 +18,12 @@ class Queues {
 
   [[nodiscard]] bool is_flat() const { return queues_.size() == 1; }
   [[nodiscard]] std::int64_t held(QueueId queue) const { return queues_[queue].held; }
+  [[nodiscard]] std::int64_t waiting(QueueId queue) const { return queues_[queue].wanted - queues_[queue].held; }
   void Want(QueueId queue, std::int64_t change);
   void Hold(QueueId queue, std::int64_t change, bool preemptible, Time now);
+  // The mean of what the queue has held, with the past fading.
+  [[nodiscard]] double UsageOf(QueueId queue, Time now) const;
+  void SetUsage(QueueId queue, double usage, Time now);
 
   // The nearest queue, from this one up, whose limit the amount would pass. `alone` supposes that nothing is held.
   [[nodiscard]] std::optional<QueueId> PastLimit(QueueId queue, std::int64_t amount, bool alone = false) const;
@@ -49,7 +53,7 @@ class Queues {
     std::int64_t held = 0;
     std::int64_t held_for_good = 0;
     std::int64_t wanted = 0;  // By running and waiting jobs.
-    double usage = 0;         // The mean of `held`, with the past fading.
+    double usage = 0;
     Time usage_at = kDistantPast;
     double fair_share = 0;
     std::uint32_t rank = 0;
@@ -62,6 +66,7 @@ class Queues {
   std::optional<QueueId> FirstUp(QueueId queue, QueueId top, Test test) const;
   // A queue with no quota claims under that of the nearest queue above it.
   [[nodiscard]] QueueId Claimant(QueueId queue, Entitlement by) const;
+  [[nodiscard]] double Faded(const Queue& queue, Time now) const;
   void Age(Queue& queue, Time now) const;
   void Divide(const std::vector<QueueId>& children, double capacity);
   void ShareWithin(QueueId parent, Time now, std::uint32_t& next_rank);

@@ -54,6 +54,7 @@ struct Config {
   Duration half_life = std::chrono::days{7};  // Of past usage, in fair share.
   bool consolidate = false;
   bool reclaims = false;  // Only jobs that can be preempted may go past a quota.
+  bool requeues = true;   // A job that is stopped waits again. Otherwise it is gone, unless it is moved.
   std::vector<QueueSpec> queues{QueueSpec{}};
   std::vector<Cap> caps;
 };
@@ -72,6 +73,9 @@ struct Request {
   Maybe<Duration> checkpoint_cost;  // Where it loses no work by a stop, so that it may also be stopped or moved for a
                                     // job of its own rank.
   std::vector<Charge> charges;
+  bool first = false;    // It goes before all others: it is the rest of a gang that has begun.
+  bool meek = false;     // It stops no job.
+  bool leaving = false;  // It is ending anyway, so whoever stops jobs may count on its room for nothing.
 
   auto operator<=>(const Request&) const = default;
 };

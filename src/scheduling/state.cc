@@ -14,14 +14,16 @@ constexpr int kRunsPerCheckpoint = 2;
 constexpr double kJobsInUsualWait = 1000;
 constexpr double kLeastFootprint = placement::kWhole / 8.0;
 constexpr std::uint64_t kRecordsPerOutlook = 64;
+constexpr double kStakeOfLeaving = 1e-12;
 
 }  // namespace
 
-State::State(placement::Fleet fleet, Config config)
+State::State(placement::Fleet fleet, Config config, Lessons lessons)
     : config_(std::move(config)),
       fleet_(std::move(fleet)),
       placer_(config_.placement, placement::Search::kShortlist),
       queues_(config_.queues, config_.half_life),
+      lessons_(std::move(lessons)),
       residents_(fleet_.size()),
       reserved_(fleet_.size()) {
   for (const Cap& cap : config_.caps) {
@@ -44,7 +46,8 @@ GangId State::Describe(const placement::Gang& gang) {
       footprint +=
           std::max(static_cast<double>(need.gpu_milli()), static_cast<double>(need.millicpus) * milli_per_millicpu_);
     }
-    gangs_.push_back({gang, gang.gpu_milli(), std::max(footprint, kLeastFootprint)});
+    const std::int64_t milli = gang.gpu_milli() + gang.uncarded_milli;
+    gangs_.push_back({gang, milli, std::max({footprint, static_cast<double>(milli), kLeastFootprint})});
   }
   return entry->second;
 }
@@ -77,9 +80,18 @@ std::optional<Refusal> State::WhyNever(RequestId request) const {
   return std::nullopt;
 }
 
-Lineage State::LineageOf(JobId id) const {
-  const auto size = std::bit_width(static_cast<std::uint64_t>(MilliOf(id) / placement::kWhole));
-  return {static_cast<std::uint32_t>(size), RequestOf(id).user, RequestOf(id).family};
+Lineage State::LineageOf(const Request& request) const {
+  const auto size = std::bit_width(static_cast<std::uint64_t>(gangs_[request.gang].milli / placement::kWhole));
+  return {static_cast<std::uint32_t>(size), request.user, request.family};
+}
+
+bool State::MayDisturb(JobId victim, std::span<const JobId> chosen) const {
+  if (!guard_) {
+    return true;
+  }
+  std::vector<JobId> others = stopped_;
+  others.insert(others.end(), chosen.begin(), chosen.end());
+  return guard_(victim, others);
 }
 
 // Once as a job, and once more by its size against the mean, so that neither small nor large jobs are sacrificed.
@@ -97,10 +109,10 @@ double State::StakeOf(JobId id, const Outlook& outlook, Time now) const {
 }
 
 const Outlook& State::OutlookOf(Line& line) {
-  if (line.outlook.rate == 0 || run_times_.records() >= line.outlook_records + kRecordsPerOutlook) {
+  if (line.outlook.rate == 0 || lessons_.run_times.records() >= line.outlook_records + kRecordsPerOutlook) {
     const JobId id = line.first();
-    line.outlook = run_times_.Predict(LineageOf(id), jobs_[id].stage, RequestOf(id).limit);
-    line.outlook_records = run_times_.records();
+    line.outlook = lessons_.run_times.Predict(LineageOf(id), jobs_[id].stage, RequestOf(id).limit);
+    line.outlook_records = lessons_.run_times.records();
   }
   return line.outlook;
 }
@@ -129,10 +141,9 @@ void State::Dequeue(JobId id, Time now) {
   job.phase = Phase::kAbsent;
 }
 
-void State::Submit(JobId id, RequestId request, Time now, Duration served) {
+void State::Enter(JobId id, Job job) {
   jobs_.resize(std::max<std::size_t>(jobs_.size(), id + 1));
-  const int stage = config_.order == Order::kUnidle ? StageOf(served) : 0;
-  jobs_[id] = {.request = request, .stage = static_cast<std::uint8_t>(stage), .submit = now, .served = served};
+  jobs_[id] = std::move(job);
   priorities_.insert(RequestOf(id).priority);
   any_preemptible_ |= RequestOf(id).preemptible;
   submitted_jobs_ += MilliOf(id) > 0 ? 1 : 0;
@@ -141,12 +152,55 @@ void State::Submit(JobId id, RequestId request, Time now, Duration served) {
   for (const placement::Need& need : GangOf(id).members) {
     placer_.rater().Observe(fleet_, need);
   }
+}
+
+void State::Submit(JobId id, RequestId request, Time now, Duration served, Duration waited) {
+  const auto stage = static_cast<std::uint8_t>(config_.order == Order::kUnidle ? StageOf(served) : 0);
+  Enter(id, {.request = request, .stage = stage, .submit = now - waited, .served = served, .waited = waited});
   Enqueue(id, now);
+}
+
+void State::Adopt(JobId id, RequestId request, std::vector<placement::Seat> seats, Time began, Time now, int reclaims) {
+  for (const placement::Seat& seat : seats) {
+    fleet_.Take(seat);
+  }
+  Enter(id, {.request = request,
+             .phase = Phase::kRunning,
+             .stage = static_cast<std::uint8_t>(config_.order == Order::kUnidle ? StageOf(now - began) : 0),
+             .reclaims = static_cast<std::uint8_t>(std::min(reclaims, Job::kMostReclaims)),
+             .submit = began,
+             .since = began,
+             .seats = std::move(seats)});
+  Book(id, 1, now);
+  Review(id, now);
+}
+
+void State::Learn(RequestId request, Duration served, bool ended) {
+  const Lineage lineage = LineageOf(requests_[request]);
+  for (int stage = 0; stage < StageOf(served); ++stage) {
+    lessons_.run_times.Record(lineage, stage, false);
+  }
+  if (ended) {
+    lessons_.run_times.Record(lineage, StageOf(served), true);
+  }
+}
+
+bool State::Reseat(JobId id, const placement::Admit& admit, Time now) {
+  std::vector<placement::Seat> seats;
+  if (fleet_.FreeMilli(GangOf(id).reach()) < GangOf(id).gpu_milli() ||
+      !placer_.Place(fleet_, GangOf(id), admit, seats)) {
+    return false;
+  }
+  Vacate(id, now);
+  jobs_[id].seats = std::move(seats);
+  Book(id, 1, now);
+  return true;
 }
 
 void State::Book(JobId id, int sign, Time now) {
   const Request& request = RequestOf(id);
   queues_.Hold(request.queue, sign * MilliOf(id), request.preemptible, now);
+  leaving_ += request.leaving ? sign : 0;
   for (const Charge& charge : request.charges) {
     cap_left_[charge.cap] -= sign * charge.amount;
   }
@@ -193,7 +247,7 @@ void State::Begin(JobId id, std::vector<placement::Seat> seats, Time now) {
   Dequeue(id, now);
   Job& job = jobs_[id];
   if (job.served == Duration{}) {
-    usual_wait_h_ += (Hours(job.waited) - usual_wait_h_) / kJobsInUsualWait;
+    lessons_.usual_wait_h += (Hours(job.waited) - lessons_.usual_wait_h) / kJobsInUsualWait;
   }
   job.phase = Phase::kRunning;
   job.since = now;
@@ -208,7 +262,7 @@ void State::Begin(JobId id, std::vector<placement::Seat> seats, Time now) {
 void State::CatchUp(JobId id, Time now) {
   Job& job = jobs_[id];
   for (; config_.order == Order::kUnidle && job.stage < StageOf(job.served + (now - job.since)); ++job.stage) {
-    run_times_.Record(LineageOf(id), job.stage, false);
+    lessons_.run_times.Record(LineageOf(id), job.stage, false);
   }
 }
 
@@ -219,14 +273,18 @@ void State::Review(JobId id, Time now) {
   job.stake = static_cast<double>(MilliOf(id)) + 1;
   if (config_.order == Order::kUnidle) {
     CatchUp(id, now);
-    const Outlook outlook = run_times_.Predict(LineageOf(id), job.stage, request.limit);
+    const Outlook outlook = lessons_.run_times.Predict(LineageOf(id), job.stage, request.limit);
     const Time began = job.since - job.served;
     job.stake = StakeOf(id, outlook, now);
     job.expected_end = began + StageStart(job.stage) + outlook.median;
     job.check = job.stage + 1 < kStages ? began + StageStart(job.stage + 1) : kDistantFuture;
   }
+  if (request.leaving) {
+    job.stake = kStakeOfLeaving;
+    job.expected_end = now;
+  }
   if (request.preemptible && !job.stoppable) {
-    const Time settled = job.since + MinRunOf(id);
+    const Time settled = request.leaving ? now : job.since + MinRunOf(id);
     job.stoppable = now >= settled;
     if (job.stoppable) {
       ++stoppable_by_priority_[request.priority];
@@ -243,6 +301,7 @@ void State::Review(JobId id, Time now) {
 }
 
 void State::Advance(Time now) {
+  stopped_.clear();
   while (!checks_.empty() && checks_.top().first <= now) {
     const auto [time, id] = checks_.top();
     checks_.pop();
@@ -276,7 +335,7 @@ void State::Withdraw(JobId id, Time now) {
 void State::Finish(JobId id, Time now) {
   Withdraw(id, now);
   if (config_.order == Order::kUnidle) {
-    run_times_.Record(LineageOf(id), jobs_[id].stage, true);
+    lessons_.run_times.Record(LineageOf(id), jobs_[id].stage, true);
   }
 }
 

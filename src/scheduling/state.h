@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <queue>
 #include <set>
@@ -17,6 +18,8 @@ namespace unidle::scheduling {
 enum class Phase : std::uint8_t { kAbsent, kWaiting, kRunning };
 
 struct Job {
+  static constexpr int kMostReclaims = 20;
+
   RequestId request = 0;
   Phase phase = Phase::kAbsent;
   std::uint8_t stage = 0;
@@ -42,6 +45,7 @@ struct Line {
   Outlook outlook;
   std::uint64_t outlook_records = 0;
   Time next_attempt = kDistantPast;  // To make room by stopping jobs of its own rank.
+  Time rest_until = kDistantPast;    // After a long search for room that failed.
 
   [[nodiscard]] JobId first() const { return jobs.begin()->second; }
 };
@@ -57,11 +61,20 @@ struct Resident {
   std::uint32_t seat = 0;
 };
 
+// What a State has learnt, for the next one to begin with.
+struct Lessons {
+  RunTimes run_times;
+  double usual_wait_h = 0;  // A moving mean over the jobs that started last.
+};
+
+// Whether a job may be stopped beside those others, which the same call of Decide stops.
+using Guard = std::function<bool(JobId victim, std::span<const JobId> others)>;
+
 // All that Decide looks at. It has no clock, no I/O and no randomness: the same calls give the same state.
 // Times must not go backwards from one call to the next.
 class State {
  public:
-  State(placement::Fleet fleet, Config config);
+  State(placement::Fleet fleet, Config config, Lessons lessons = {});
 
   // Equal descriptions get one id.
   GangId Describe(const placement::Gang& gang);
@@ -69,8 +82,18 @@ class State {
   // Why a job could not start even on an empty cluster; nothing if it could.
   [[nodiscard]] std::optional<Refusal> WhyNever(RequestId request) const;
 
-  // The caller numbers jobs, densely. `served` is the time that the job has already run.
-  void Submit(JobId id, RequestId request, Time now, Duration served = {});
+  // The caller numbers jobs, densely. `served` and `waited` are the time that the job has already run and waited.
+  void Submit(JobId id, RequestId request, Time now, Duration served = {}, Duration waited = {});
+  // A job that has run since `began`, with a seat for each member. A seat may overfill its node, though not its cards.
+  // `reclaims` is as in Job.
+  void Adopt(JobId id, RequestId request, std::vector<placement::Seat> seats, Time began, Time now, int reclaims = 0);
+  // Learns from a job that ran before this State was made, and that ended or runs on.
+  void Learn(RequestId request, Duration served, bool ended);
+  // Gives a running job other seats, if there is room while it holds those that it has.
+  bool Reseat(JobId id, const placement::Admit& admit, Time now);
+  // Room that something other than a job holds, for nobody knows how long.
+  void Occupy(const placement::Seat& seat) { fleet_.Take(seat); }
+  void Release(const placement::Seat& seat) { fleet_.Give(seat); }
   // The job ended by itself, so its run time is worth learning.
   void Finish(JobId id, Time now);
   // The job is gone, whether it was waiting or running.
@@ -80,7 +103,15 @@ class State {
   void SetOpen(std::uint32_t node, bool open) { fleet_.SetOpen(node, open); }
   // From now on, only jobs of this reservation may start on the node if their limit reaches into the span.
   void Reserve(std::uint32_t node, Span span, std::uint32_t reservation);
+  placement::ReachId Reach(const std::vector<std::uint32_t>& kinds) { return fleet_.Reach(kinds); }
+  void SetGuard(Guard guard) { guard_ = std::move(guard); }
+  // What the queues share, where that is not simply the cards of the open nodes.
+  void SetCapacity(std::int64_t milli) { capacity_ = milli; }
+  void SetUsage(QueueId queue, double milli, Time now) { queues_.SetUsage(queue, milli, now); }
 
+  [[nodiscard]] const Lessons& lessons() const { return lessons_; }
+  // Of gangs and requests. They are never forgotten.
+  [[nodiscard]] std::size_t descriptions() const { return gangs_.size() + requests_.size(); }
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] const placement::Fleet& fleet() const { return fleet_; }
   [[nodiscard]] const Queues& queues() const { return queues_; }
@@ -111,7 +142,10 @@ class State {
   using LineKey = std::pair<RequestId, int>;
   using Rankings = std::map<placement::Need, placement::Ranking>;
 
-  [[nodiscard]] Lineage LineageOf(JobId id) const;
+  [[nodiscard]] Lineage LineageOf(const Request& request) const;
+  [[nodiscard]] Lineage LineageOf(JobId id) const { return LineageOf(RequestOf(id)); }
+  [[nodiscard]] bool MayDisturb(JobId victim, std::span<const JobId> chosen) const;
+  void Enter(JobId id, Job job);
   // How much an hour of the job's delay counts.
   [[nodiscard]] double WeightOf(JobId id) const;
   [[nodiscard]] Duration MinRunOf(JobId id) const;
@@ -138,7 +172,11 @@ class State {
   placement::Fleet fleet_;
   placement::Placer placer_;
   Queues queues_;
-  RunTimes run_times_;
+  Lessons lessons_;
+  Guard guard_;
+  std::vector<JobId> stopped_;  // In this call of Decide, trials included.
+  std::optional<std::int64_t> capacity_;
+  int leaving_ = 0;  // How many jobs are.
   std::vector<std::int64_t> cap_left_;
   std::vector<KnownGang> gangs_;
   std::map<placement::Gang, GangId> gang_ids_;
@@ -155,7 +193,6 @@ class State {
   std::set<int> priorities_;  // Of every job so far.
   bool any_preemptible_ = false;
   bool any_reservation_ = false;
-  double usual_wait_h_ = 0;        // A moving mean over the jobs that started last.
   double milli_per_millicpu_ = 0;  // On the nodes with GPUs.
   double submitted_jobs_ = 0;
   double submitted_milli_ = 0;

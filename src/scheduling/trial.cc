@@ -5,12 +5,6 @@
 
 namespace unidle::scheduling {
 
-namespace {
-
-constexpr int kMostCounted = 20;
-
-}  // namespace
-
 Trial::~Trial() {
   for (const std::vector<placement::Seat>& seats : moves_) {
     for (const placement::Seat& seat : seats) {
@@ -30,11 +24,12 @@ void Trial::Restore(JobId victim) {
     state_.fleet_.Take(seat);
   }
   state_.Book(victim, 1, now_);
+  std::erase(state_.stopped_, victim);
 }
 
 bool Trial::AreFree(const std::vector<placement::Seat>& seats) {
   std::size_t taken = 0;
-  for (; taken < seats.size() && state_.fleet()[seats[taken].node].IsFree(seats[taken]); ++taken) {
+  for (; taken < seats.size() && state_.fleet().IsFree(seats[taken]); ++taken) {
     state_.fleet_.Take(seats[taken]);
   }
   for (const placement::Seat& seat : std::span(seats).first(taken)) {
@@ -50,16 +45,27 @@ void Trial::SpareNeedless() {
       continue;
     }
     Restore(evicted_[i]);
-    if (state_.queues().PastLimit(queue, state_.MilliOf(job_))) {
-      state_.Vacate(evicted_[i], now_);
+    if (state_.queues().PastLimit(queue, state_.MilliOf(job_)) || !IsUpheld()) {
+      Remove(evicted_[i]);
     } else {
       evicted_.erase(evicted_.begin() + static_cast<std::ptrdiff_t>(i));
     }
   }
 }
 
-void Trial::Evict(JobId victim) {
+bool Trial::IsUpheld() const {
+  return std::ranges::all_of(seats_, [&](const placement::Seat& seat) { return state_.fleet().Upholds(seat); });
+}
+
+void Trial::Remove(JobId victim) {
   state_.Vacate(victim, now_);
+  if (state_.guard_) {
+    state_.stopped_.push_back(victim);
+  }
+}
+
+void Trial::Evict(JobId victim) {
+  Remove(victim);
   evicted_.push_back(victim);
 }
 
@@ -77,11 +83,17 @@ bool Trial::Move(const placement::Admit& admit) {
 }
 
 void Trial::Commit(StopCause cause, Decisions& decisions) {
-  for (const JobId victim : evicted_) {
+  for (std::size_t i = 0; i < evicted_.size(); ++i) {
+    const JobId victim = evicted_[i];
     std::uint8_t& reclaims = state_.jobs_[victim].reclaims;
-    reclaims = static_cast<std::uint8_t>(std::min(reclaims + (cause == StopCause::kReclaim ? 1 : 0), kMostCounted));
+    reclaims =
+        static_cast<std::uint8_t>(std::min(reclaims + (cause == StopCause::kReclaim ? 1 : 0), Job::kMostReclaims));
     state_.EndRun(victim, now_);
-    state_.Enqueue(victim, now_);
+    if (state_.config().requeues || i < moves_.size()) {
+      state_.Enqueue(victim, now_);
+    } else {
+      state_.queues_.Want(state_.RequestOf(victim).queue, -state_.MilliOf(victim));
+    }
     decisions.stops.push_back({victim, cause, job_});
   }
   state_.Begin(job_, std::exchange(seats_, {}), now_);

@@ -23,12 +23,15 @@ class Trial {
   bool SeatAll(const placement::Admit& admit);
   // Once the job is seated: puts back the evicted jobs whose room, and whose part of a limit, it does not need.
   void SpareNeedless();
+  // Whether the job's seats meet their conditions, which may rest on a job that has been evicted.
+  [[nodiscard]] bool IsUpheld() const;
   // Finds new seats for the next evicted job that has none.
   bool Move(const placement::Admit& admit);
 
   void Commit(StopCause cause, Decisions& decisions);
 
  private:
+  void Remove(JobId victim);
   void Restore(JobId victim);
   bool AreFree(const std::vector<placement::Seat>& seats);
 
