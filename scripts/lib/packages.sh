@@ -4,9 +4,22 @@
 ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/unidle
 
+# Versions of Boost exclude each other, so one that is installed stays. Ubuntu 22.04 has only 1.74, as libboost-dev.
+boost_package() {
+  local owner
+  if [ -e /usr/include/boost/beast.hpp ] && owner=$(dpkg-query -S /usr/include/boost/beast.hpp 2>/dev/null); then
+    echo "${owner%%:*}"
+  elif apt-cache show libboost1.81-dev 2>/dev/null | grep '^Package:' >/dev/null; then
+    echo libboost1.81-dev
+  else
+    echo libboost-dev
+  fi
+}
+
 # shellcheck disable=SC2034  # The scripts that source this file use it.
 BUILD_PACKAGES=(ca-certificates ccache cmake g++ libcli11-dev libcurl4-openssl-dev libfmt-dev libhowardhinnant-date-dev
-  libisal-dev libpugixml-dev libsimdjson-dev libsqlite3-dev libyaml-cpp-dev ninja-build nlohmann-json3-dev tzdata zlib1g-dev)
+  libisal-dev libpugixml-dev libsimdjson-dev libsqlite3-dev libyaml-cpp-dev ninja-build nlohmann-json3-dev tzdata zlib1g-dev
+  "$(boost_package)")
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi

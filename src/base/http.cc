@@ -7,6 +7,7 @@
 #include <array>
 #include <thread>
 
+#include "base/curl_setup.h"
 #include "base/input_limits.h"
 #include "base/text.h"
 
@@ -14,8 +15,6 @@ namespace unidle {
 namespace {
 
 constexpr int kAttempts = 5;
-
-using StringList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
 std::size_t Receive(char* data, std::size_t /*size*/, std::size_t count, void* destination) {
   auto& reply = *static_cast<HttpReply*>(destination);
@@ -25,29 +24,6 @@ std::size_t Receive(char* data, std::size_t /*size*/, std::size_t count, void* d
   }
   reply.body.append(data, count);
   return count;
-}
-
-void SetPem(CURL* curl, CURLoption option, std::string& pem) {
-  curl_blob blob{pem.data(), pem.size(), CURL_BLOB_COPY};
-  if (!pem.empty()) {
-    curl_easy_setopt(curl, option, &blob);
-  }
-}
-
-// Points the URL at `server_name`, which TLS then verifies, while still connecting to the original host.
-std::string RenameHost(const std::string& url, const std::string& server_name, StringList& connect_to) {
-  const std::unique_ptr<CURLU, decltype(&curl_url_cleanup)> parsed(curl_url(), curl_url_cleanup);
-  const auto part = [&](CURLUPart which) {
-    char* text = nullptr;
-    curl_url_get(parsed.get(), which, &text, 0);
-    std::string copy = text == nullptr ? "" : text;
-    curl_free(text);
-    return copy;
-  };
-  curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0);
-  connect_to.reset(curl_slist_append(nullptr, fmt::format("::{}:", part(CURLUPART_HOST)).c_str()));
-  curl_url_set(parsed.get(), CURLUPART_HOST, server_name.c_str(), 0);
-  return part(CURLUPART_URL);
 }
 
 bool WorthRetrying(CURLcode code, long status) {
@@ -68,28 +44,12 @@ struct HttpClient::Handle {
 
 HttpClient::HttpClient(HttpOptions options) : options_(std::move(options)), handle_(std::make_unique<Handle>()) {
   CURL* curl = handle_->curl.get();
+  ApplyHttpOptions(options_, curl);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, handle_->error.data());
   curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, Receive);
-  curl_easy_setopt(curl, CURLOPT_USERAGENT, "unidle");
   curl_easy_setopt(curl, CURLOPT_ACCEPT_ENCODING, "gzip");
-  curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT, 15L);
   curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, static_cast<long>(options_.timeout.count()));
-  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYPEER, options_.verify_server ? 1L : 0L);
-  curl_easy_setopt(curl, CURLOPT_SSL_VERIFYHOST, options_.verify_server ? 2L : 0L);
-  if (!options_.proxy_url.empty()) {
-    curl_easy_setopt(curl, CURLOPT_PROXY, options_.proxy_url.c_str());
-  }
-  if (!options_.bearer_token.empty()) {
-    curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, options_.bearer_token.c_str());
-  }
-  if (!options_.ca_pem.empty()) {
-    curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
-  }
-  SetPem(curl, CURLOPT_CAINFO_BLOB, options_.ca_pem);
-  SetPem(curl, CURLOPT_SSLCERT_BLOB, options_.client_certificate_pem);
-  SetPem(curl, CURLOPT_SSLKEY_BLOB, options_.client_key_pem);
 }
 
 HttpClient::~HttpClient() = default;
@@ -111,12 +71,7 @@ Result<HttpReply> HttpClient::Send(const char* method, const std::string& url, c
 }
 
 Result<HttpReply> HttpClient::Perform(const std::string& url, int attempts) {
-  if (!url.starts_with("http://") && !url.starts_with("https://")) {
-    return InputError(DisplayUrl(url) + ": the address must start with http:// or https://");
-  }
-  if (std::ranges::any_of(options_.bearer_token, [](char c) { return c <= ' ' || c > '~'; })) {
-    return InputError("the bearer token holds a space, a line break or a character outside ASCII");
-  }
+  UNIDLE_TRY(CheckHttpInput(url, options_));
   CURL* curl = handle_->curl.get();
   const std::string target =
       options_.server_name.empty() ? url : RenameHost(url, options_.server_name, handle_->connect_to);

@@ -107,6 +107,8 @@ bool Json::IsTrue() const {
                                                                                : EqualsIgnoringCase(String(), "true");
 }
 
+std::string Json::Source() const { return present() ? simdjson::minify(JsonAccess::Unwrap(*this)) : std::string(); }
+
 struct JsonParser::State {
   simdjson::dom::parser parser;
 };

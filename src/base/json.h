@@ -31,6 +31,7 @@ class Json {
   [[nodiscard]] std::string Text() const;              // Any scalar as text; an array's items joined by commas.
   [[nodiscard]] std::optional<double> Number() const;  // Also from a string.
   [[nodiscard]] bool IsTrue() const;                   // Also from a string.
+  [[nodiscard]] std::string Source() const;            // As JSON, without spaces; empty if absent.
 
  private:
   friend struct JsonAccess;

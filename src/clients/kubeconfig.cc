@@ -113,7 +113,8 @@ Status RunExecPlugin(const Entry& user, const Entry& cluster, HttpOptions& http)
   return {};
 }
 
-Status ReadCredentials(const Entry& user, const Entry& cluster, HttpOptions& http) {
+Status ReadCredentials(const Entry& user, const Entry& cluster, KubeConnection& connection) {
+  HttpOptions& http = connection.http;
   http.client_certificate_pem = UNIDLE_TRY(user.Pem("client-certificate"));
   http.client_key_pem = UNIDLE_TRY(user.Pem("client-key"));
   http.bearer_token = user.value["token"].Text();
@@ -123,7 +124,8 @@ Status ReadCredentials(const Entry& user, const Entry& cluster, HttpOptions& htt
   if (http.bearer_token.empty()) {
     http.bearer_token = user.value["auth-provider"]["config"]["id-token"].Text();
   }
-  return http.bearer_token.empty() && user.value["exec"].present() ? RunExecPlugin(user, cluster, http) : Status();
+  connection.from_exec_plugin = http.bearer_token.empty() && user.value["exec"].present();
+  return connection.from_exec_plugin ? RunExecPlugin(user, cluster, http) : Status();
 }
 
 Result<KubeConnection> InCluster() {
@@ -160,7 +162,8 @@ Result<KubeConnection> LoadKubeConnection(const std::string& path, const std::st
     return InCluster();
   }
 
-  const Entry chosen = UNIDLE_TRY(config.Find("context", context.empty() ? config.CurrentContext() : context));
+  const std::string name = context.empty() ? config.CurrentContext() : context;
+  const Entry chosen = UNIDLE_TRY(config.Find("context", name));
   const Entry cluster = UNIDLE_TRY(config.Find("cluster", chosen.value["cluster"].String()));
   KubeConnection connection{cluster.value["server"].Text()};
   while (connection.server.ends_with('/')) {
@@ -168,12 +171,13 @@ Result<KubeConnection> LoadKubeConnection(const std::string& path, const std::st
   }
   connection.http.ca_pem = UNIDLE_TRY(cluster.Pem("certificate-authority"));
   connection.name_space = chosen.value["namespace"].Text();
+  connection.context = name;
   connection.http.verify_server = !cluster.value["insecure-skip-tls-verify"].IsTrue();
   connection.http.server_name = cluster.value["tls-server-name"].Text();
   connection.http.proxy_url = cluster.value["proxy-url"].Text();
   if (!chosen.value["user"].String().empty()) {
     const Entry user = UNIDLE_TRY(config.Find("user", chosen.value["user"].String()));
-    UNIDLE_TRY(ReadCredentials(user, cluster, connection.http));
+    UNIDLE_TRY(ReadCredentials(user, cluster, connection));
   }
   return connection;
 }

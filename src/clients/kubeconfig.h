@@ -11,6 +11,8 @@ struct KubeConnection {
   std::string server;
   HttpOptions http;
   std::string name_space;  // The context's; may be empty.
+  std::string context;     // The one that was used; empty for a pod's service account.
+  bool from_exec_plugin = false;
 };
 
 // Finds the server and credentials as kubectl does: `path`, else $KUBECONFIG, else ~/.kube/config, else the pod's
