@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/text.h"
+#include "formats/kubernetes/api/fields.h"
 #include "formats/kubernetes/resources.h"
 
 namespace unidle::kubernetes {
@@ -30,12 +31,6 @@ Tags ReadTags(Json metadata) {
   return tags;
 }
 
-Json Condition(Json object, std::string_view type) {
-  const std::vector<Json> conditions = object["status"]["conditions"].Items();
-  const auto found = std::ranges::find(conditions, type, [](Json condition) { return condition["type"].String(); });
-  return found == conditions.end() ? Json() : *found;
-}
-
 Parsed<void> ReadNode(Json object, Records& records) {
   const Json status = object["status"];
   const Amounts capacity = UNIDLE_TRY(ReadAmounts(status["capacity"]));
@@ -43,7 +38,7 @@ Parsed<void> ReadNode(Json object, Records& records) {
       status["allocatable"].present() ? UNIDLE_TRY(ReadAmounts(status["allocatable"])) : capacity;
   Node node = MakeNode(object["metadata"]["name"].String(), capacity, allocatable, ReadTags(object["metadata"]),
                        *records.names);
-  const Json ready = Condition(object, "Ready");
+  const Json ready = kube::ConditionOf(object, "Ready");
   node.now.down = object["spec"]["unschedulable"].IsTrue() || (ready.present() && !ready["status"].IsTrue());
   node.lifetime.from = TimeReader().Parse(object["metadata"]["creationTimestamp"].String()).value_or(kDistantPast);
   for (const Json address : status["addresses"].Items()) {
@@ -120,7 +115,7 @@ Outcome PodOutcome(Json pod, bool bound) {
   if (status["phase"].String() != "Failed") {
     return bound ? Outcome::kRunning : Outcome::kPending;
   }
-  if (Condition(pod, "DisruptionTarget")["status"].IsTrue()) {
+  if (kube::ConditionOf(pod, "DisruptionTarget")["status"].IsTrue()) {
     return Outcome::kInterrupted;
   }
   const Outcome by_reason = OutcomeOf(status["reason"].String());
@@ -135,7 +130,7 @@ void ReadTimes(Json pod, Run& run) {
     run.eligible = run.submit.value_or(Time());
   }
   if (run.nodes != Name::kNone) {
-    const Json scheduled = Condition(pod, "PodScheduled");
+    const Json scheduled = kube::ConditionOf(pod, "PodScheduled");
     run.start = scheduled["status"].IsTrue() ? time(scheduled["lastTransitionTime"]) : Maybe<Time>();
     if (!run.start) {
       run.start = time(pod["status"]["startTime"]).value_or(run.submit.value_or(Time()));
@@ -148,7 +143,7 @@ void ReadTimes(Json pod, Run& run) {
     }
   }
   // Readiness that came back after a restart says nothing about the first start.
-  const Json ready = Condition(pod, "Ready");
+  const Json ready = kube::ConditionOf(pod, "Ready");
   if (run.gpus > 0 && ready["status"].IsTrue() &&
       pod["status"]["containerStatuses"].At(0)["restartCount"].Number().value_or(0) == 0) {
     run.Detail().ready = time(ready["lastTransitionTime"]);
@@ -171,7 +166,7 @@ Parsed<void> ReadPod(Json pod, Records& records) {
   if (run.wanted_model == Name::kNone) {
     run.wanted_model = records.Intern(WantedModel(spec));
   }
-  if (Lower(Condition(pod, "PodScheduled")["message"].String()).contains("quota")) {
+  if (Lower(kube::ConditionOf(pod, "PodScheduled")["message"].String()).contains("quota")) {
     run.wait_reason = WaitReason::kQuota;
   }
   ReadTimes(pod, run);
