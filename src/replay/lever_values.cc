@@ -147,6 +147,9 @@ Result<std::vector<std::pair<std::string, int>>> NamedNumbers(std::string_view t
 Result<QueueRule> Queue(const YamlNode& value) {
   std::vector<YamlNode> fields = value.items;
   for (const std::string_view part : value.text.empty() ? std::vector<std::string_view>() : Split(value.text, ',')) {
+    if (!fields.empty() && !part.contains('=')) {
+      return InputError(Quoted(part) + " is not KEY=VALUE, such as limit=8");
+    }
     const auto [key, text] = part.contains('=') ? Cut(part, '=') : std::pair(std::string_view("name"), part);
     fields.push_back({.key = std::string(Trim(key)), .text = std::string(text)});
   }
