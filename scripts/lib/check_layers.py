@@ -11,7 +11,7 @@ LAYERS = [
     ["placement"],
     ["formats", "ledger", "scheduling", "profile", "predict"],
     ["replay"],
-    ["advice"],
+    ["advice", "live"],
     ["report", "clients"],
     ["node", "controller"],
     ["cli"],

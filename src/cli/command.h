@@ -39,6 +39,7 @@ Subcommand PackCommand();
 Subcommand PlanCommand();
 Subcommand ProfileCommand();
 Subcommand RunJobCommand();
+Subcommand ScheduleCommand();
 Subcommand SimulateCommand();
 Subcommand SubmitCommand();
 
