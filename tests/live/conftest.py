@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from kube.cluster import Cluster, prepare
+from kube.control_plane import ControlPlane
 from servers import TOOLS, running, wait_for
 from training import Script
 
@@ -55,3 +57,33 @@ def slurm():
 @pytest.fixture
 def script(run):
     return Script(run)
+
+
+@pytest.fixture(scope="session")
+def control_plane(tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("control-plane")) as plane:
+        prepare(plane)
+        yield plane
+
+
+@pytest.fixture(scope="module")
+def controllers(control_plane):
+    """kube-controller-manager, for one file only, since other tests play its part."""
+    with control_plane.controller_manager():
+        yield
+
+
+@pytest.fixture
+def cluster(control_plane, tmp_path):
+    """An empty cluster. At the end, no node may be overfilled, and no scheduler may have died or lacked a right."""
+    with Cluster(control_plane, tmp_path) as empty:
+        yield empty
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    if report.failed and isinstance(used := (item.funcargs or {}).get("cluster"), Cluster):
+        report.sections += [
+            (f"log of {each.log.parent.name}", each.log.read_text()[-6000:]) for each in used.schedulers
+        ]

@@ -26,19 +26,19 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def wait_for(condition, what, seconds=90):
+def wait_for(condition, what, seconds=90, every=0.1):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError, subprocess.CalledProcessError):
             if result := condition():
                 return result
-        time.sleep(0.1)
+        time.sleep(every)
     raise TimeoutError(f"{what} did not happen in {seconds} s")
 
 
 @contextlib.contextmanager
 def running(folder, *command):
-    with (folder / (Path(command[0]).name + ".log")).open("w") as log:
+    with (folder / (Path(command[0]).name + ".log")).open("a") as log:
         process = subprocess.Popen(
             list(map(str, command)), cwd=folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
         )
