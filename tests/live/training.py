@@ -1,6 +1,7 @@
 """Writes small training scripts, and runs them with real PyTorch under `unidle run`."""
 
 import textwrap
+from pathlib import Path
 
 from servers import TOOLS
 
@@ -60,6 +61,8 @@ class Script:
     def library(self, path, text):
         """Returns a folder as `pip install --target` would make it."""
         self.run.write("libraries/any-1.dist-info/METADATA", "")
+        for package in Path(path).parents[:-1]:  # Without these, an installed package of the same name would win.
+            self.run.write(f"libraries/{package}/__init__.py", "")
         self.run.write(f"libraries/{path}", text)
         return str(self.run.folder / "libraries")
 
