@@ -18,8 +18,8 @@ boost_package() {
 
 # shellcheck disable=SC2034  # The scripts that source this file use it.
 BUILD_PACKAGES=(ca-certificates ccache cmake g++ libcli11-dev libcurl4-openssl-dev libfmt-dev libhowardhinnant-date-dev
-  libisal-dev libpugixml-dev libsimdjson-dev libsqlite3-dev libyaml-cpp-dev ninja-build nlohmann-json3-dev tzdata zlib1g-dev
-  "$(boost_package)")
+  libisal-dev libpugixml-dev libsimdjson-dev libsqlite3-dev libssl-dev libyaml-cpp-dev ninja-build nlohmann-json3-dev tzdata
+  zlib1g-dev "$(boost_package)")
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi

@@ -1,148 +1,91 @@
 #include "base/http_server.h"
 
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
 
-#include <boost/asio/io_context.hpp>
-#include <boost/asio/ip/tcp.hpp>
-#include <boost/asio/steady_timer.hpp>
-#include <boost/beast/core/flat_static_buffer.hpp>
-#include <boost/beast/http/empty_body.hpp>
-#include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/read.hpp>
-#include <boost/beast/http/string_body.hpp>
-#include <boost/beast/http/write.hpp>
+#include <algorithm>
+#include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <csignal>
 #include <cstdint>
-#include <deque>
 #include <limits>
-#include <optional>
+#include <mutex>
 #include <system_error>
 #include <thread>
-#include <utility>
 
-#include "base/escape.h"
+#include "base/file.h"
+#include "base/http_connection.h"
+#include "base/listener.h"
+#include "base/service.h"
+#include "base/socket_stream.h"
 #include "base/text.h"
 
 namespace unidle {
 namespace {
 
-namespace asio = boost::asio;
-namespace http = boost::beast::http;
-using asio::ip::tcp;
-using boost::system::error_code;
+using Clock = HttpConnection::Clock;
 
-constexpr std::size_t kHeaderBytes = 8192;
-constexpr std::size_t kConnections = 64;
-constexpr std::chrono::seconds kRequestTime{5};
-constexpr std::chrono::milliseconds kAcceptPause{100};
+constexpr int kAcceptsPerTurn = 16;
+constexpr std::chrono::milliseconds kAcceptPause{10};
+constexpr std::chrono::milliseconds kLeastStall{100};  // So that a burst of newcomers do not push out one another.
+constexpr std::chrono::milliseconds kLongestPoll{60'000};
 
-std::optional<tcp::endpoint> ParseAddress(std::string_view address) {
-  const std::size_t colon = address.rfind(':');
-  const bool has_host = colon != std::string_view::npos;
-  const std::string_view digits = has_host ? address.substr(colon + 1) : address;
-  const std::string host(has_host ? address.substr(0, colon) : "127.0.0.1");
-  const std::int64_t port = ParseInteger(digits).value_or(-1);
-  error_code error;
-  const asio::ip::address ip =
-      host.starts_with('[') && host.ends_with(']')
-          ? asio::ip::address(asio::ip::make_address_v6(host.substr(1, host.size() - 2), error))
-          : asio::ip::address(asio::ip::make_address_v4(host, error));
-  if (error || !AllDigits(digits) || port < 0 || port > std::numeric_limits<std::uint16_t>::max()) {
-    return std::nullopt;
-  }
-  return tcp::endpoint(ip, static_cast<std::uint16_t>(port));
-}
-
-std::string FormatAddress(const tcp::endpoint& endpoint) {
-  const std::string ip = endpoint.address().to_string();
-  return fmt::format("{}:{}", endpoint.address().is_v6() ? "[" + ip + "]" : ip, endpoint.port());
-}
-
-// Lives for as long as an operation on its socket is pending.
-class Connection : public std::enable_shared_from_this<Connection> {
+// Brings answers from any thread to the server's.
+class Mailbox {
  public:
-  Connection(tcp::socket socket, const HttpServer::Handler& handler)
-      : socket_(std::move(socket)), deadline_(socket_.get_executor(), kRequestTime), handler_(handler) {}
+  struct Letter {
+    std::uint64_t connection = 0;
+    std::optional<HttpPage> page;  // Empty if the request was dropped.
+  };
 
-  void Start() {
-    fcntl(socket_.native_handle(), F_SETFD, FD_CLOEXEC);
-    deadline_.async_wait([weak = weak_from_this()](error_code /*error*/) {
-      if (const auto self = weak.lock()) {
-        self->Close();
-      }
-    });
-    parser_.header_limit(kHeaderBytes);
-    // No body is read. This only lets a request that announces one be refused for the right reason.
-    parser_.body_limit(std::numeric_limits<std::uint64_t>::max());
-    http::async_read_header(socket_, buffer_, parser_,
-                            [self = shared_from_this()](error_code error, std::size_t bytes) {
-                              if (self->socket_.is_open() && error != http::error::end_of_stream) {
-                                self->Send(self->Answer(error, bytes));
-                              }
-                            });
+  [[nodiscard]] const File& bell() const { return bell_; }
+  void Ring() const { eventfd_write(bell_.descriptor(), 1); }
+
+  void Post(Letter letter) {
+    const std::scoped_lock lock(mutex_);
+    letters_.push_back(std::move(letter));
+    if (letters_.size() == 1) {
+      Ring();
+    }
   }
 
-  void Close() {
-    error_code ignored;
-    socket_.close(ignored);  // NOLINT(bugprone-unused-return-value): it returns `ignored`.
+  std::vector<Letter> Take() {
+    const std::scoped_lock lock(mutex_);
+    eventfd_t rings = 0;
+    eventfd_read(bell_.descriptor(), &rings);
+    return std::exchange(letters_, {});
   }
 
  private:
-  HttpPage Answer(error_code error, std::size_t header_bytes) const {
-    if (error == http::error::header_limit || error == http::error::buffer_overflow || header_bytes > kHeaderBytes) {
-      return {.status = 431, .body = "The headers are too long.\n"};
+  File bell_{eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)};
+  std::mutex mutex_;
+  std::vector<Letter> letters_;
+};
+
+// Posts exactly one letter for a request, so that no answer can be taken for that of the connection's next one.
+class Ticket {
+ public:
+  Ticket(std::weak_ptr<Mailbox> mailbox, std::uint64_t connection)
+      : mailbox_(std::move(mailbox)), connection_(connection) {}
+  Ticket(const Ticket&) = delete;
+  Ticket& operator=(const Ticket&) = delete;
+  ~Ticket() { Use(std::nullopt); }
+
+  void Use(std::optional<HttpPage> page) {
+    const std::shared_ptr<Mailbox> mailbox = mailbox_.lock();
+    if (mailbox && !is_used_.exchange(true)) {
+      mailbox->Post({.connection = connection_, .page = std::move(page)});
     }
-    if (error) {
-      return {.status = 400, .body = "This is not an HTTP request.\n"};
-    }
-    const auto& request = parser_.get();
-    if (request.method() != http::verb::get && request.method() != http::verb::head) {
-      return {.status = 405, .body = "Only GET and HEAD are answered.\n"};
-    }
-    if (!parser_.is_done()) {
-      return {.status = 413, .body = "A request may have no body.\n"};
-    }
-    return handler_(Cut({request.target().data(), request.target().size()}, '?').first);
   }
 
-  void Send(HttpPage page) {
-    response_.result(static_cast<unsigned>(page.status));
-    response_.set(http::field::content_type, page.content_type);
-    if (page.status == 405) {
-      response_.set(http::field::allow, "GET, HEAD");
-    }
-    response_.keep_alive(false);
-    response_.content_length(page.body.size());
-    if (parser_.get().method() != http::verb::head) {
-      response_.body() = std::move(page.body);
-    }
-    http::async_write(socket_, response_, [self = shared_from_this()](error_code error, std::size_t /*bytes*/) {
-      if (!error && !self->socket_.shutdown(tcp::socket::shutdown_send, error)) {
-        self->Drain();
-      }
-    });
-  }
-
-  // Closing with bytes unread would reset the connection, and the client might lose the answer.
-  void Drain() {
-    buffer_.clear();
-    socket_.async_read_some(buffer_.prepare(kHeaderBytes),
-                            [self = shared_from_this()](error_code error, std::size_t /*bytes*/) {
-                              if (!error) {
-                                self->Drain();
-                              }
-                            });
-  }
-
-  tcp::socket socket_;
-  asio::steady_timer deadline_;
-  const HttpServer::Handler& handler_;
-  boost::beast::flat_static_buffer<kHeaderBytes> buffer_;
-  http::request_parser<http::empty_body> parser_;
-  http::response<http::string_body> response_;
+ private:
+  std::weak_ptr<Mailbox> mailbox_;
+  std::uint64_t connection_;
+  std::atomic<bool> is_used_ = false;
 };
 
 // A new thread inherits the mask, so no signal can reach it even as it starts.
@@ -161,79 +104,182 @@ class SignalsBlocked {
   sigset_t before_{};
 };
 
+Result<ListenAddress> ParseNamed(const std::string& address) {
+  const auto [host, port] = Cut(address, ':');
+  return ListenAddress::Parse(host == "localhost" && AllDigits(port) ? port : std::string_view(address));
+}
+
+std::optional<HttpPage> RefuseAllButGet(const IncomingRequest& request) {
+  if (request.method != "GET") {
+    return HttpPage{.status = 405, .body = "Only GET and HEAD are answered.\n", .headers = {{"Allow", "GET, HEAD"}}};
+  }
+  if (request.headers.contains("transfer-encoding") || !IsOneOf(request.Header("content-length"), {"", "0"})) {
+    return HttpPage{.status = 413, .body = "A request may have no body.\n"};
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 struct HttpServer::Parts {
-  void Accept();
-  void Admit(tcp::socket socket);
+  using Connections = std::map<std::uint64_t, HttpConnection>;
 
-  Handler handler;
-  std::string address;
-  asio::io_context context{1};
-  tcp::acceptor acceptor{context};
-  asio::steady_timer pause{context};
-  std::deque<std::weak_ptr<Connection>> connections;  // Oldest first.
+  void Run();
+  void Poll();
+  void Deliver();
+  void Accept();
+  void Admit(File socket);
+  Connections::iterator LongestStalled();
+
+  HttpService service;
+  TlsContext tls;
+  File listener;
+  std::shared_ptr<Mailbox> mailbox = std::make_shared<Mailbox>();
+  Connections connections;
+  std::uint64_t last_id = 0;
+  Clock::time_point next_accept;
+  std::vector<pollfd> polled;  // The mailbox, the listener, and then the connections in order.
+  std::atomic<bool> is_stopping = false;
   std::thread thread;
 };
 
-void HttpServer::Parts::Accept() {
-  acceptor.async_accept([this](error_code error, tcp::socket socket) {
-    if (error) {
-      // Such as a lack of descriptors, which trying again at once would not cure.
-      pause.expires_after(kAcceptPause);
-      pause.async_wait([this](error_code /*error*/) { Accept(); });
-      return;
+void HttpServer::Parts::Run() {
+  while (!is_stopping) {
+    Poll();
+    if (polled[0].revents != 0) {
+      Deliver();
     }
-    Admit(std::move(socket));
-    Accept();
-  });
+    const Clock::time_point now = Clock::now();
+    auto entry = polled.begin() + 2;
+    for (auto& [id, connection] : connections) {
+      const int events = (entry++)->revents;
+      if (events != 0 || connection.has_work()) {
+        connection.Advance(events);
+      }
+      if (now >= connection.deadline()) {
+        connection.Close();
+      }
+    }
+    std::erase_if(connections, [](const auto& item) { return item.second.is_closed(); });
+    if (polled[1].revents != 0) {
+      Accept();
+    }
+  }
 }
 
-void HttpServer::Parts::Admit(tcp::socket socket) {
-  std::erase_if(connections, [](const auto& connection) { return connection.expired(); });
-  if (connections.size() == kConnections) {
-    connections.front().lock()->Close();
-    connections.pop_front();
+void HttpServer::Parts::Poll() {
+  const Clock::time_point now = Clock::now();
+  const bool accepts = now >= next_accept;
+  Clock::time_point until = accepts ? now + kLongestPoll : next_accept;
+  polled = {{.fd = mailbox->bell().descriptor(), .events = POLLIN},
+            {.fd = accepts ? listener.descriptor() : -1, .events = POLLIN}};
+  for (const auto& [id, connection] : connections) {
+    polled.push_back({.fd = connection.descriptor(), .events = connection.events()});
+    until = std::min(until, connection.has_work() ? now : connection.deadline());
   }
-  const auto connection = std::make_shared<Connection>(std::move(socket), handler);
-  connections.push_back(connection);
-  connection->Start();
+  const auto wait = std::chrono::ceil<std::chrono::milliseconds>(std::max(until, now) - now);
+  if (poll(polled.data(), polled.size(), static_cast<int>(wait.count())) < 0) {
+    std::this_thread::sleep_for(kAcceptPause);
+  }
+}
+
+void HttpServer::Parts::Deliver() {
+  for (Mailbox::Letter& letter : mailbox->Take()) {
+    if (const auto found = connections.find(letter.connection); found != connections.end()) {
+      found->second.Answer(letter.page ? std::move(*letter.page) : FaultPage(service, 500, "no answer was made"));
+    }
+  }
+}
+
+void HttpServer::Parts::Accept() {
+  for (int count = 0; count < kAcceptsPerTurn; ++count) {
+    const bool is_full = connections.size() >= service.limits.connections;
+    const auto stalled = is_full ? LongestStalled() : connections.end();
+    if (is_full && stalled == connections.end()) {
+      // No client is slow, so newcomers wait in the kernel's queue.
+      next_accept = Clock::now() + kAcceptPause;
+      return;
+    }
+    File socket(accept4(listener.descriptor(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
+    if (!socket.is_open()) {
+      if (errno != EAGAIN && errno != ECONNABORTED) {
+        // Such as a lack of descriptors, which trying again at once would not cure.
+        next_accept = Clock::now() + kAcceptPause;
+      }
+      return;
+    }
+    if (is_full) {
+      connections.erase(stalled);
+    }
+    Admit(std::move(socket));
+  }
+}
+
+void HttpServer::Parts::Admit(File socket) {
+  const std::uint64_t id = ++last_id;
+  const auto ask = [this, id](IncomingRequest request) {
+    service.answer(std::move(request),
+                   [ticket = std::make_shared<Ticket>(mailbox, id)](HttpPage page) { ticket->Use(std::move(page)); });
+  };
+  connections.try_emplace(id, SocketStream(std::move(socket), tls), service, ask);
+}
+
+HttpServer::Parts::Connections::iterator HttpServer::Parts::LongestStalled() {
+  const auto found = std::ranges::min_element(
+      connections, {}, [](const auto& item) { return item.second.stalled_since().value_or(Clock::time_point::max()); });
+  const auto since = found == connections.end() ? std::nullopt : found->second.stalled_since();
+  return since && Clock::now() - *since >= kLeastStall ? found : connections.end();
 }
 
 Result<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& address, Handler handler) {
-  const std::optional<tcp::endpoint> endpoint = ParseAddress(address);
-  if (!endpoint) {
-    return InputError(
-        Quoted(address) +
-        " is not an address to listen on; write PORT or IP:PORT, such as 9090, 0.0.0.0:9090 or [::]:9090");
-  }
-  const auto refusal = [&](const std::string& cause) {
-    return ExternalError(fmt::format("cannot listen on {}: {}", FormatAddress(*endpoint), cause));
+  UNIDLE_TRY(ListenAddress::Parse(address));
+  HttpService service;
+  // No body is read. This only lets a request that announces one be refused for the right reason.
+  service.limits.body_bytes = std::numeric_limits<std::size_t>::max();
+  service.refuse = RefuseAllButGet;
+  service.answer = [handler = std::move(handler)](const IncomingRequest& request, const HttpService::Respond& respond) {
+    respond(handler(request.path));
   };
-  try {
-    auto parts = std::make_unique<Parts>();
-    parts->handler = std::move(handler);
-    parts->acceptor = tcp::acceptor(parts->context, *endpoint, /*reuse_addr=*/true);
-    fcntl(parts->acceptor.native_handle(), F_SETFD, FD_CLOEXEC);
-    parts->address = FormatAddress(parts->acceptor.local_endpoint());
-    parts->Accept();
-    const SignalsBlocked blocked;
-    parts->thread = std::thread([&context = parts->context] { context.run(); });
-    return std::unique_ptr<HttpServer>(new HttpServer(std::move(parts)));
-  } catch (const boost::system::system_error& error) {
-    return refusal(error.code().message());
-  } catch (const std::system_error& error) {
-    return refusal(error.code().message());
+  return Listen(address, std::move(service));
+}
+
+Result<std::unique_ptr<HttpServer>> HttpServer::Listen(const std::string& address, HttpService service) {
+  const ListenAddress parsed = UNIDLE_TRY(ParseNamed(address));
+  auto parts = std::make_unique<Parts>();
+  if (!parts->mailbox->bell().is_open()) {
+    return ExternalError("cannot start a server: " + SystemError());
   }
+  if (!service.certificate_pem.empty() || !service.key_pem.empty()) {
+    parts->tls = UNIDLE_TRY(LoadTls(service.certificate_pem, service.key_pem));
+  }
+  parts->listener = UNIDLE_TRY(parsed.Listen());
+  if (const std::size_t room = RoomForConnections(service.limits.connections); room < service.limits.connections) {
+    Log(fmt::format("The limit on open files allows {} connections, not {}", room, service.limits.connections));
+    service.limits.connections = room;
+  }
+  parts->service = std::move(service);
+  try {
+    const SignalsBlocked blocked;
+    parts->thread = std::thread(&Parts::Run, parts.get());
+  } catch (const std::system_error& error) {
+    return ExternalError("cannot start a server: " + error.code().message());
+  }
+  return std::unique_ptr<HttpServer>(new HttpServer(std::move(parts)));
+}
+
+Result<bool> HttpServer::IsLoopback(const std::string& address) {
+  const ListenAddress parsed = UNIDLE_TRY(ParseNamed(address));
+  return parsed.is_loopback();
 }
 
 HttpServer::HttpServer(std::unique_ptr<Parts> parts) : parts_(std::move(parts)) {}
 
 HttpServer::~HttpServer() {
-  parts_->context.stop();
+  parts_->is_stopping = true;
+  parts_->mailbox->Ring();
   parts_->thread.join();
 }
 
-std::string HttpServer::address() const { return parts_->address; }
+std::string HttpServer::address() const { return ListenAddress::Of(parts_->listener).text(); }
 
 }  // namespace unidle

@@ -9,7 +9,8 @@
 
 namespace unidle {
 
-Progress::Progress() : enabled_(isatty(STDERR_FILENO) == 1 && Environment("TERM") != "dumb") {}
+Progress::Progress(Mode mode)
+    : enabled_(mode == Mode::kOnTerminal && isatty(STDERR_FILENO) == 1 && Environment("TERM") != "dumb") {}
 
 void Progress::Show(std::string_view text) {
   if (!enabled_) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string_view>
 
 namespace unidle {
@@ -7,7 +8,10 @@ namespace unidle {
 // One status line on standard error, shown only on a terminal and erased at the end.
 class Progress {
  public:
-  Progress();
+  // A command that keeps running has a log instead.
+  enum class Mode : std::uint8_t { kOnTerminal, kSilent };
+
+  explicit Progress(Mode mode = Mode::kOnTerminal);
   Progress(const Progress&) = delete;
   Progress& operator=(const Progress&) = delete;
   ~Progress() { Clear(); }

@@ -70,6 +70,12 @@ Result<std::string> Tail(const File& file, std::uint64_t bytes) {
 Result<File> Capture(const Command& command) {
   File output = UNIDLE_TRY(File::Temporary());
   const File errors = UNIDLE_TRY(File::Temporary());
+  File input;
+  if (!command.input.empty()) {
+    input = UNIDLE_TRY(File::Temporary());
+    UNIDLE_TRY(input.Write(command.input));
+    input.Rewind();
+  }
   std::vector<std::string> arguments = command.arguments;
   std::vector<std::string> environment = EnvironmentFor(command);
   const std::string& name = command.arguments.front();
@@ -77,6 +83,9 @@ Result<File> Capture(const Command& command) {
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (input.is_open()) {
+    posix_spawn_file_actions_adddup2(&actions, input.descriptor(), STDIN_FILENO);
+  }
   posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
   pid_t child = 0;

@@ -14,6 +14,7 @@ struct Command {
   std::vector<std::string> environment;    // NAME=value entries, on top of ours.
   std::vector<std::string> drop_prefixes;  // Our variables that start with one of these are not passed on.
   Duration timeout = std::chrono::minutes{2};
+  std::string input;  // Its standard input.
 };
 
 // Runs a command to its end and returns its output as a temporary file, positioned at the start.
