@@ -306,8 +306,21 @@ Result<std::vector<int>> ParseNodeSizes(std::string_view text) {
   return sizes;
 }
 
-Result<Assembled> Assemble(Records& records, const StatedCapacity& stated) {
+void FinishReading(Records& records) {
   kubernetes::RebuildFromStateMetrics(records);
+  if (records.options.times.MixesAssumedZone()) {
+    records.notes.Warn("timezone_assumed",
+                       "times with no zone are read as UTC and may not line up with the rest; set --timezone");
+  }
+  if (records.telemetry->has_conflicting_untimed()) {
+    records.notes.Warn(
+        "repeated_scrapes",
+        "several readings of one GPU have no times, so only the highest is used; export with timestamps");
+  }
+}
+
+Result<Assembled> Assemble(Records& records, const StatedCapacity& stated) {
+  FinishReading(records);
   const bool lists_present = std::ranges::any_of(records.runs, &Run::from_listing) || records.has_queue_listing ||
                              records.telemetry->IsSnapshot() ||
                              std::ranges::any_of(records.nodes, [](const Node& node) { return node.now.use_stated; });
@@ -325,15 +338,6 @@ Result<Assembled> Assemble(Records& records, const StatedCapacity& stated) {
   }
   DropRunaways(records);
   InferKinds(records.runs, *records.names);
-  if (records.options.times.MixesAssumedZone()) {
-    records.notes.Warn("timezone_assumed",
-                       "times with no zone are read as UTC and may not line up with the rest; set --timezone");
-  }
-  if (records.telemetry->has_conflicting_untimed()) {
-    records.notes.Warn(
-        "repeated_scrapes",
-        "several readings of one GPU have no times, so only the highest is used; export with timestamps");
-  }
 
   const bool has_history = records.has_job_history || records.telemetry->IsHistory();
   Assembled assembled;

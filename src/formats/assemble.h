@@ -23,6 +23,9 @@ struct Assembled {
   std::optional<History> snapshot;
 };
 
+// What can be done only once all the input is read: pods and nodes from their metrics, and warnings of the whole.
+void FinishReading(Records& records);
+
 // Joins everything that was read. Takes the runs and nodes out of `records`, and adds to its notes.
 Result<Assembled> Assemble(Records& records, const StatedCapacity& stated);
 

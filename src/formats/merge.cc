@@ -13,23 +13,23 @@
 namespace unidle {
 namespace {
 
-bool IsOpen(const Run& run) { return run.outcome == Outcome::kRunning || run.outcome == Outcome::kPending; }
 bool HasStart(const Run& run) { return run.start && !run.undated && !run.start_assumed; }
 
-bool SameRun(const Run& a, const Run& b) {
-  if (a.cluster != b.cluster && a.cluster != Name::kNone && b.cluster != Name::kNone) {
-    return false;
+void AbsorbDetail(RunDetail& kept, const RunDetail& other) {
+  const auto measured = [](const RunDetail& detail) {
+    return std::ranges::any_of(detail.slots, [](const Slot& slot) { return slot.mean_kernel.has_value(); });
+  };
+  if (kept.slots.empty() || (measured(other) && !measured(kept))) {
+    kept.slots = other.slots;
   }
-  // A table lists a restart, and `sacct -T` the next part of a run, under the first submit time.
-  const bool restarted = !a.from_listing() && !b.from_listing() && HasStart(a) && HasStart(b) &&
-                         a.held().Within(b.held()).empty() && a.start != b.start;
-  if (a.submit && b.submit) {
-    return a.submit == b.submit && !restarted;
+  kept.peak_kernel = std::max(kept.peak_kernel, other.peak_kernel);
+  kept.least_gpus = std::max(kept.least_gpus, other.least_gpus);
+  if (!kept.ready) {
+    kept.ready = other.ready;
   }
-  if (HasStart(a) && HasStart(b)) {
-    return a.start == b.start;
+  if (kept.failed_node == Name::kNone) {
+    kept.failed_node = other.failed_node;
   }
-  return IsOpen(a) || IsOpen(b) || a.held().length() == b.held().length();
 }
 
 using ByTime = std::multimap<std::pair<std::string, Maybe<Time>>, Run*>;
@@ -96,7 +96,7 @@ class RunMerger {
       -> std::tuple<bool, bool, bool, bool, int, Maybe<Time>, Maybe<Time>, bool, GpuUnits, Outcome, Maybe<Time>,
                     Maybe<Time>, std::string> {
     return {!run.undated && !run.start_assumed,
-            !IsOpen(run),
+            !run.is_open(),
             static_cast<bool>(run.start),
             static_cast<bool>(run.submit),
             -static_cast<int>(run.origin),
@@ -127,62 +127,7 @@ class RunMerger {
       }
     }
     repeats_ += other.origin == kept.origin ? 1 : 0;
-    for (Name Run::* field : {&Run::cluster, &Run::name, &Run::user, &Run::account, &Run::partition, &Run::qos,
-                              &Run::reservation, &Run::nodes, &Run::gpu_model}) {
-      if (kept.*field == Name::kNone) {
-        kept.*field = other.*field;
-      }
-    }
-    if (kept.wanted_model == Name::kNone && other.from_listing()) {
-      kept.wanted_model = other.wanted_model;
-    }
-    if (!kept.submit) {
-      std::tie(kept.submit, kept.eligible) = std::pair(other.submit, other.undated ? kept.eligible : other.eligible);
-    }
-    if (!kept.limit) {
-      kept.limit = other.limit;
-    }
-    if (kept.raw_id == 0) {
-      kept.raw_id = other.raw_id;
-    }
-    if (kept.kind == Kind::kUnknown) {
-      kept.kind = other.kind;
-    }
-    if (kept.outcome == Outcome::kUnknown && !IsOpen(other)) {
-      kept.outcome = other.outcome;
-    }
-    kept.wait_reason = std::max(kept.wait_reason, other.wait_reason);
-    // The queue knows what a waiting job asks for, and pod objects know fractions that their metrics lack.
-    if (other.gpus > 0 && (kept.gpus == 0 || other.origin == Origin::kPodList)) {
-      std::tie(kept.gpus, kept.counted_in, kept.cpus, kept.memory_mib) =
-          std::tuple(other.gpus, other.counted_in, other.cpus, other.memory_mib);
-    } else if (kept.counted_in == GpuCount::kUnknown) {
-      kept.counted_in = other.counted_in;
-    }
-    if (other.outcome == Outcome::kPending && other.from_listing() && !other.eligible &&
-        kept.outcome == Outcome::kPending) {
-      kept.eligible = {};
-    }
-    if (other.detail) {
-      AbsorbDetail(kept.Detail(), *other.detail);
-    }
-  }
-
-  static void AbsorbDetail(RunDetail& kept, const RunDetail& other) {
-    const auto measured = [](const RunDetail& detail) {
-      return std::ranges::any_of(detail.slots, [](const Slot& slot) { return slot.mean_kernel.has_value(); });
-    };
-    if (kept.slots.empty() || (measured(other) && !measured(kept))) {
-      kept.slots = other.slots;
-    }
-    kept.peak_kernel = std::max(kept.peak_kernel, other.peak_kernel);
-    kept.least_gpus = std::max(kept.least_gpus, other.least_gpus);
-    if (!kept.ready) {
-      kept.ready = other.ready;
-    }
-    if (kept.failed_node == Name::kNone) {
-      kept.failed_node = other.failed_node;
-    }
+    Complete(kept, other);
   }
 
   // Rows of one run that differ in node or GPU index are its parts. Parts with times of their own stay apart.
@@ -246,7 +191,7 @@ void CountArrayTasks(std::vector<Run>& runs) {
   }
   // Exports from different moments show one array with different ranges; the one with fewest tasks is the latest.
   const auto rank = [](const Run* run) {
-    return std::tuple(IsOpen(*run), slurm::ArrayRange::Parse(run->id).value_or(slurm::ArrayRange()).Count(), run->id);
+    return std::tuple(run->is_open(), slurm::ArrayRange::Parse(run->id).value_or(slurm::ArrayRange()).Count(), run->id);
   };
   std::ranges::sort(arrays, {}, rank);
   std::set<std::string> counted;
@@ -261,7 +206,7 @@ void CountArrayTasks(std::vector<Run>& runs) {
     if (range.throttle > 0 && running[job] >= range.throttle) {
       run->eligible = {};
     }
-    if (!counted.insert(job).second && IsOpen(*run)) {
+    if (!counted.insert(job).second && run->is_open()) {
       count = 0;
     }
     run->copies = static_cast<std::uint32_t>(std::clamp<std::int64_t>(count, 0, 4'000'000));
@@ -304,6 +249,64 @@ void MergeNode(Node& kept, const Node& other) {
 }
 
 }  // namespace
+
+bool SameRun(const Run& a, const Run& b) {
+  if (a.cluster != b.cluster && a.cluster != Name::kNone && b.cluster != Name::kNone) {
+    return false;
+  }
+  // A table lists a restart, and `sacct -T` the next part of a run, under the first submit time.
+  const bool restarted = !a.from_listing() && !b.from_listing() && HasStart(a) && HasStart(b) &&
+                         a.held().Within(b.held()).empty() && a.start != b.start;
+  if (a.submit && b.submit) {
+    return a.submit == b.submit && !restarted;
+  }
+  if (HasStart(a) && HasStart(b)) {
+    return a.start == b.start;
+  }
+  return a.is_open() || b.is_open() || a.held().length() == b.held().length();
+}
+
+void Complete(Run& kept, const Run& other) {
+  for (Name Run::* field : {&Run::cluster, &Run::name, &Run::user, &Run::account, &Run::partition, &Run::qos,
+                            &Run::reservation, &Run::nodes, &Run::gpu_model}) {
+    if (kept.*field == Name::kNone) {
+      kept.*field = other.*field;
+    }
+  }
+  if (kept.wanted_model == Name::kNone && other.from_listing()) {
+    kept.wanted_model = other.wanted_model;
+  }
+  if (!kept.submit) {
+    std::tie(kept.submit, kept.eligible) = std::pair(other.submit, other.undated ? kept.eligible : other.eligible);
+  }
+  if (!kept.limit) {
+    kept.limit = other.limit;
+  }
+  if (kept.raw_id == 0) {
+    kept.raw_id = other.raw_id;
+  }
+  if (kept.kind == Kind::kUnknown) {
+    kept.kind = other.kind;
+  }
+  if (kept.outcome == Outcome::kUnknown && !other.is_open()) {
+    kept.outcome = other.outcome;
+  }
+  kept.wait_reason = std::max(kept.wait_reason, other.wait_reason);
+  // The queue knows what a waiting job asks for, and pod objects know fractions that their metrics lack.
+  if (other.gpus > 0 && (kept.gpus == 0 || other.origin == Origin::kPodList)) {
+    std::tie(kept.gpus, kept.counted_in, kept.cpus, kept.memory_mib) =
+        std::tuple(other.gpus, other.counted_in, other.cpus, other.memory_mib);
+  } else if (kept.counted_in == GpuCount::kUnknown) {
+    kept.counted_in = other.counted_in;
+  }
+  if (other.outcome == Outcome::kPending && other.from_listing() && !other.eligible &&
+      kept.outcome == Outcome::kPending) {
+    kept.eligible = {};
+  }
+  if (other.detail) {
+    AbsorbDetail(kept.Detail(), *other.detail);
+  }
+}
 
 void MergeRuns(std::vector<Run>& runs, Names& names, Notes& notes) {
   struct Key {

@@ -12,20 +12,6 @@ namespace {
 
 using Parts = std::vector<std::pair<std::uint32_t, GpuUnits>>;
 
-// The share of a card that one unit stands for on this node; 0 where the node cannot tell.
-GpuUnits UnitShare(const Node& node, GpuCount unit) {
-  if (unit == GpuCount::kShards) {
-    return node.shard_share;
-  }
-  if (unit == GpuCount::kMpsShares) {
-    return node.mps_share;
-  }
-  if (node.gpus == 0) {
-    return 0;
-  }
-  return unit == GpuCount::kMigInstances ? node.instance_share : node.device_share;
-}
-
 class Placer {
  public:
   Placer(History& history, Notes& notes) : history_(history), notes_(notes) {}
@@ -219,6 +205,19 @@ void ShareReservedCards(History& history) {
 }
 
 }  // namespace
+
+GpuUnits UnitShare(const Node& node, GpuCount unit) {
+  if (unit == GpuCount::kShards) {
+    return node.shard_share;
+  }
+  if (unit == GpuCount::kMpsShares) {
+    return node.mps_share;
+  }
+  if (node.gpus == 0) {
+    return 0;
+  }
+  return unit == GpuCount::kMigInstances ? node.instance_share : node.device_share;
+}
 
 Status PlaceRuns(History& history, Notes& notes) {
   Placer placer(history, notes);

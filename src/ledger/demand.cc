@@ -64,7 +64,7 @@ Request RequestFor(const Run& run, Resources largest, const History& history) {
   const auto nodes_for = [](std::int64_t need, std::int64_t most) {
     return need <= most || most == 0 ? 1 : (need + most - 1) / most;
   };
-  request.nodes = run.origin == Origin::kPodList || run.origin == Origin::kPodMetrics ? 1 : run.placement_count;
+  request.nodes = run.is_pod() ? 1 : run.placement_count;
   if (request.nodes == 0) {
     request.nodes = std::max<std::int64_t>(
         {run.node_count, nodes_for(total.gpus, largest.gpus), nodes_for(total.millicpus, largest.millicpus)});

@@ -5,20 +5,22 @@
 
 namespace unidle {
 
-FragmentationMeasure::FragmentationMeasure(const History& history, const Demand& demand) {
+FragmentationMeasure::FragmentationMeasure(const History& history, const Demand& demand, Span window) {
   // As in the paper: the most common shapes that cover 95% of tasks, where memory is no part of a shape.
   constexpr double kCovered = 0.95;
   constexpr std::size_t kMostShapes = 128;
   std::vector<double> per_request(demand.requests().size());
   double cpu_only = 0;
   for (std::size_t i = 0; i < history.runs.size(); ++i) {
-    if (history.runs[i].origin == Origin::kTelemetry) {
+    const Run& run = history.runs[i];
+    const auto touches = [&](Span span) { return span.from <= window.to && span.to >= window.from; };
+    if (run.origin == Origin::kTelemetry || !(touches(run.held()) || touches(run.waiting()))) {
       continue;
     }
     if (demand.RequestOf(i) != Demand::kNone) {
-      per_request[demand.RequestOf(i)] += history.runs[i].copies;
+      per_request[demand.RequestOf(i)] += run.copies;
     } else {
-      for (const Placement& part : history.PlacementsOf(history.runs[i])) {
+      for (const Placement& part : history.PlacementsOf(run)) {
         cpu_only += history.nodes[part.node].gpus > 0 ? 1 : 0;
       }
     }

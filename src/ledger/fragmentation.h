@@ -11,7 +11,7 @@ namespace unidle {
 // a task drawn from the cluster's own workload is expected to be unable to use.
 class FragmentationMeasure {
  public:
-  FragmentationMeasure(const History& history, const Demand& demand);
+  FragmentationMeasure(const History& history, const Demand& demand, Span window);
 
   [[nodiscard]] bool known() const { return !tasks_.empty(); }
   [[nodiscard]] double Of(Resources free, std::uint32_t group) const;  // In GpuUnits.

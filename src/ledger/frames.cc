@@ -11,6 +11,9 @@ namespace {
 constexpr Duration kLongestInterval = std::chrono::hours{6};
 // A gap of more than this many usual intervals is unmeasured.
 constexpr int kLongestBridge = 3;
+constexpr std::int64_t kTicksAhead = 24;
+// Twice the longest usual time between scrapes.
+constexpr Duration kLongestUnlabelled = std::chrono::minutes{2};
 
 constexpr std::size_t At(Metric metric) { return static_cast<std::size_t>(metric); }
 
@@ -100,7 +103,7 @@ void FrameReader::ReadSnapshot(const Telemetry& telemetry, const Device& device)
 
 // Samples of one moment are one tick: time-sliced pods and overlapping exports each repeat the card's value.
 void FrameReader::ReadAhead() {
-  for (; read_ <= current_ + 3 && cursor_.Peek() != nullptr; ++read_) {
+  for (; read_ <= current_ + kTicksAhead && cursor_.Peek() != nullptr; ++read_) {
     Tick& tick = TickAt(read_);
     tick.time = cursor_.Peek()->time;
     tick.value = 0;
@@ -139,6 +142,24 @@ Duration FrameReader::LocalInterval() const {
   // With few gaps the shorter is trusted; with six, the longer, since two exporters of one GPU alternate short and
   // long.
   return count == 0 ? Duration() : gaps[count == gaps.size() ? count / 2 : (count - 1) / 2];
+}
+
+// Where two exporters report a GPU and only one names its holders, the other's ticks lie between those that do.
+void FrameReader::BridgeHolders() {
+  const Tick& from = TickAt(current_);
+  if (from.holders.empty()) {
+    return;
+  }
+  std::int64_t next = current_ + 1;
+  while (next < read_ && TickAt(next).holders.empty()) {
+    ++next;
+  }
+  if (next > current_ + 1 && next < read_ && TickAt(next).holders == from.holders &&
+      TickAt(next).time - from.time < kLongestUnlabelled) {
+    for (std::int64_t tick = current_ + 1; tick < next; ++tick) {
+      TickAt(tick).holders = from.holders;
+    }
+  }
 }
 
 void FrameReader::Follow(Follower& follower) {
@@ -180,6 +201,7 @@ void FrameReader::Advance() {
   if (done_) {
     return;
   }
+  BridgeHolders();
   const Tick& tick = TickAt(current_);
   const Time previous_end = frame_.span.to;
   const bool bridged_before = current_ > 0 && previous_end == tick.time - (tick.time - frame_.time + Duration{1}) / 2;

@@ -49,6 +49,7 @@ class FrameReader {
   void ReadAhead();
   [[nodiscard]] std::optional<Duration> GapAfter(std::int64_t tick) const;
   [[nodiscard]] Duration LocalInterval() const;
+  void BridgeHolders();
   void Follow(Follower& follower);
   Tick& TickAt(std::int64_t tick) { return ticks_[static_cast<std::size_t>(tick) % ticks_.size()]; }
 
@@ -56,7 +57,7 @@ class FrameReader {
   bool pace_is_kernel_ = false;
   SampleStore::Cursor cursor_;
   std::vector<Follower> followers_;
-  std::array<Tick, 8> ticks_;  // A ring around the current tick.
+  std::array<Tick, 32> ticks_;  // A ring around the current tick.
   std::int64_t current_ = -1;
   std::int64_t read_ = 0;
   Frame frame_;

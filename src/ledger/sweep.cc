@@ -66,7 +66,7 @@ class Sweeper {
         demand_(history, groups_),
         events_(history, demand_, bins.window()),
         explainer_(demand_, events_.reservations),
-        fragmentation_(history, demand_),
+        fragmentation_(history, demand_, bins.window()),
         nodes_(history.nodes.size() + 1),
         always_blind_(!history.knows.waits || !history.knows.all_users || !history.knows.gpu_counts ||
                       history.pooled_gpus > 0) {

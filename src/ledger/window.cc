@@ -61,6 +61,11 @@ Result<Span> ChooseWindow(const History& history, Maybe<Time> from, Maybe<Time> 
     const Span exact = history.knows.jobs ? history.telemetry->Extent(device) : SampledSpan(*history.telemetry, device);
     extents.all = {std::min(extents.all.from, exact.from), std::max(extents.all.to, exact.to)};
   }
+  // Kubernetes was watched for all that time, whether or not any pod came.
+  if (history.scheduler == Scheduler::kKubernetes && history.queried.from != kDistantPast &&
+      history.queried.to != kDistantFuture) {
+    extents.all = history.queried;
+  }
   const Span input = extents.all.Within(history.queried);
   Span window{from.value_or(input.from),
               to.value_or(history.queried.to == kDistantFuture ? input.to : history.queried.to)};

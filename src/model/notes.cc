@@ -30,20 +30,28 @@ void Notes::Skip(std::string_view cause, std::string_view file, std::int64_t lin
   ++skipped->count;
 }
 
+void Notes::Merge(const Warning& warning) {
+  for (const std::string& example : warning.examples.empty() ? std::vector<std::string>(1) : warning.examples) {
+    Warn(warning.id, warning.message, example);
+  }
+  std::ranges::find(warnings_, warning.id, &Warning::id)->count +=
+      warning.count - std::max<std::int64_t>(1, std::ssize(warning.examples));
+}
+
+void Notes::Merge(const Skipped& more) {
+  if (const auto skipped = std::ranges::find(skipped_, more.cause, &Skipped::cause); skipped != skipped_.end()) {
+    skipped->count += more.count;
+  } else {
+    skipped_.push_back(more);
+  }
+}
+
 void Notes::Merge(const Notes& other) {
   for (const Warning& warning : other.warnings_) {
-    for (const std::string& example : warning.examples.empty() ? std::vector<std::string>(1) : warning.examples) {
-      Warn(warning.id, warning.message, example);
-    }
-    std::ranges::find(warnings_, warning.id, &Warning::id)->count +=
-        warning.count - std::max<std::int64_t>(1, std::ssize(warning.examples));
+    Merge(warning);
   }
   for (const Skipped& more : other.skipped_) {
-    if (const auto skipped = std::ranges::find(skipped_, more.cause, &Skipped::cause); skipped != skipped_.end()) {
-      skipped->count += more.count;
-    } else {
-      skipped_.push_back(more);
-    }
+    Merge(more);
   }
 }
 

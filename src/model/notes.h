@@ -29,6 +29,8 @@ class Notes {
   // Warnings with one id are counted together and keep the first message.
   void Warn(std::string_view id, std::string_view message, std::string_view example = {});
   void Skip(std::string_view cause, std::string_view file, std::int64_t line, std::string_view value);
+  void Merge(const Warning& warning);
+  void Merge(const Skipped& more);
   void Merge(const Notes& other);
   // Drops the examples, values and folders, any of which may name someone.
   void Anonymize();

@@ -31,7 +31,8 @@ constexpr std::array<std::string_view, 8> kOutcomeNames = {"unknown", "completed
 constexpr std::array<std::string_view, 5> kKindNames = {"unknown", "training", "serving", "batch", "interactive"};
 
 // Where a record came from. Later ones lose to earlier ones when two describe the same run.
-enum class Origin : std::uint8_t { kAccounting, kTable, kPodMetrics, kQueue, kPodList, kTelemetry };
+// A kept pod is one from a listing that a store has held on to, so that it is part of the history.
+enum class Origin : std::uint8_t { kAccounting, kTable, kKeptPod, kPodMetrics, kQueue, kPodList, kTelemetry };
 
 // What a run's `gpus` counts until the nodes are known; History holds kCards and kUnknown only.
 enum class GpuCount : std::uint8_t {
@@ -112,6 +113,11 @@ struct Run {
   }
   // Whether it comes from a view of the present, which leaves out what has ended or been deleted.
   [[nodiscard]] bool from_listing() const { return origin == Origin::kQueue || origin == Origin::kPodList; }
+  [[nodiscard]] bool is_pod() const {
+    return origin == Origin::kKeptPod || origin == Origin::kPodMetrics || origin == Origin::kPodList;
+  }
+  // Whether the record was made before the run had ended.
+  [[nodiscard]] bool is_open() const { return outcome == Outcome::kRunning || outcome == Outcome::kPending; }
   [[nodiscard]] const std::vector<Slot>& slots() const;
   // For writing. Copies of a Run share their detail until one of them calls this.
   RunDetail& Detail();

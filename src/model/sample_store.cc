@@ -3,40 +3,13 @@
 #include <algorithm>
 #include <string_view>
 
+#include "base/varint.h"
+
 namespace unidle {
 namespace {
 
 // Bounds what a cursor unpacks at once.
 constexpr std::size_t kChunkBytes = 30'000;
-
-void PutVarint(std::uint64_t value, std::string& out) {
-  for (; value >= 0x80; value >>= 7U) {
-    out.push_back(static_cast<char>(value | 0x80U));
-  }
-  out.push_back(static_cast<char>(value));
-}
-
-std::uint64_t TakeVarint(std::string_view& in) {
-  std::uint64_t value = 0;
-  for (unsigned shift = 0; !in.empty(); shift += 7) {
-    const auto byte = static_cast<unsigned char>(in[0]);
-    in.remove_prefix(1);
-    value |= static_cast<std::uint64_t>(byte & 0x7FU) << shift;
-    if (byte < 0x80) {
-      break;
-    }
-  }
-  return value;
-}
-
-std::uint64_t Zigzag(std::int64_t value) {
-  return value < 0 ? static_cast<std::uint64_t>(-value) * 2 - 1 : static_cast<std::uint64_t>(value) * 2;
-}
-
-std::int64_t Unzigzag(std::uint64_t value) {
-  const auto half = static_cast<std::int64_t>((value + 1) / 2);
-  return value % 2 == 1 ? -half : half;
-}
 
 }  // namespace
 

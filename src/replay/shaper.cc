@@ -15,7 +15,6 @@ using placement::Need;
 
 constexpr std::size_t kMostMembers = 65'536;
 
-bool IsPod(const Run& run) { return run.origin == Origin::kPodList || run.origin == Origin::kPodMetrics; }
 double MillicpusOf(const Run& run) { return std::min<double>(run.cpus, 1e9) * 1000; }
 double MemoryOf(const Run& run) { return std::min<double>(run.memory_mib, 1e12); }
 
@@ -114,7 +113,7 @@ std::vector<GpuUnits> Shaper::FewestNodes(const Run& run, GpuUnits gpus, const R
       nodes = std::min(nodes, std::max(MillicpusOf(run) / static_cast<double>(spec.millicpus + 1),
                                        MemoryOf(run) / static_cast<double>(spec.memory_mib + 1)));
     }
-    return std::vector<GpuUnits>(IsPod(run) ? 1 : static_cast<std::size_t>(std::max(std::ceil(nodes), 1.0)));
+    return std::vector<GpuUnits>(run.is_pod() ? 1 : static_cast<std::size_t>(std::max(std::ceil(nodes), 1.0)));
   }
   std::vector<GpuUnits> parts;
   GpuUnits left = gpus;
@@ -134,7 +133,7 @@ std::vector<GpuUnits> Shaper::FewestNodes(const Run& run, GpuUnits gpus, const R
     const GpuUnits part = std::min(parts.front(), left);
     left -= parts.emplace_back(part);
   }
-  return left > 0 || IsPod(run) ? std::vector{gpus} : parts;
+  return left > 0 || run.is_pod() ? std::vector{gpus} : parts;
 }
 
 placement::Gang Shaper::GangOf(const Run& run, const std::vector<GpuUnits>& parts, const Reach& reach) const {

@@ -68,12 +68,17 @@ std::uint32_t ReadHolder(const Labels& labels, std::uint32_t device, Records& re
   const std::string pod = Label(labels, {"exported_pod", "pod", "pod_name"});
   // Prometheus labels a series with the pod that it scraped, which is named after that pod's service.
   const std::string service = Label(labels, {"service"});
+  // Our agent gives every holder's UID, so there no guess is needed.
   const bool exporter =
-      !renamed && (ContainsAny(pod + Label(labels, {"container"}), {"dcgm", "metrics-exporter", "gpu-exporter"}) ||
-                   (!service.empty() && pod.starts_with(service)));
-  if (!pod.empty() && !exporter) {
-    return telemetry.FindHolder(
-        device, renamed ? Label(labels, {"exported_namespace"}) : Label(labels, {"namespace", "pod_namespace"}), pod);
+      Label(labels, {"collector"}) == "unidle"
+          ? Label(labels, {"pod_uid"}).empty()
+          : ContainsAny(pod + Label(labels, {"container"}), {"dcgm", "metrics-exporter", "gpu-exporter"}) ||
+                (!service.empty() && pod.starts_with(service));
+  if (!pod.empty() && (renamed || !exporter)) {
+    return telemetry.FindHolder(device,
+                                renamed ? Label(labels, {"exported_namespace"})
+                                        : Label(labels, {"exported_namespace", "namespace", "pod_namespace"}),
+                                pod);
   }
   if (labels.contains("pod") || labels.contains("pod_name")) {
     telemetry.NoteEmptyHolderLabel();
