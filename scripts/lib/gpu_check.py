@@ -18,6 +18,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from agent_check import Comparison
+
 ROOT = Path(__file__).resolve().parents[2]
 PLANTED = Path(__file__).with_name("planted.py")
 PREDICTED = Path(__file__).with_name("predicted.py")
@@ -42,7 +44,7 @@ FAULTS = {
     "unused_gpus": "unused_gpus",
 }
 UNTRACED = ("data_loader", "checkpoint", "memory", "unused_gpus")
-REHEARSED = ("clean", "tracing", "nvml", "data_loader", "checkpoint", "straggler", "plan_convnet")
+REHEARSED = ("clean", "tracing", "nvml", "agent", "data_loader", "checkpoint", "straggler", "plan_convnet")
 DECODER_FLAGS = (
     "--seq-len 1024 --global-batch 4 --micro-batch 4 --tp 1 --pp 1 --zero 0 --recompute none --precision fp16"
 )
@@ -188,6 +190,14 @@ class Checker:
         gpm = f"SMs {gpu['sm_active_percent']}%, tensor {gpu['tensor_active_percent']}%"
         return require(agree, "; ".join([str(gpu["name"]), *lines, gpm]))
 
+    def agent(self) -> str:
+        first = self.gpus[0]
+        uuid = smi("uuid")[int(first)][0] if first.isdigit() else first
+        on_gpu = self.device != "cpu"
+        comparison = Comparison(self.unidle, smi, uuid, after_s=12 if on_gpu else 0)
+        self.run("agent", "clean", 16 if on_gpu else 1, meanwhile=comparison)
+        return require(*comparison.verdict())
+
     def plan(self, *arguments: str) -> dict[str, Any]:
         command = [str(self.unidle), "plan", "--json", "--gpu", smi("name")[0][0], "--gpus", "1", *arguments]
         result = subprocess.run(command, capture_output=True, text=True, timeout=LONGEST_JOB_S, check=False)
@@ -220,7 +230,9 @@ class Checker:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/gpu-check", description=__doc__)
     parser.add_argument(
-        "checks", nargs="*", help="clean, tracing, nvml, plan_decoder, plan_convnet or a fault: " + ", ".join(FAULTS)
+        "checks",
+        nargs="*",
+        help="clean, tracing, nvml, agent, plan_decoder, plan_convnet or a fault: " + ", ".join(FAULTS),
     )
     parser.add_argument("--unidle", type=Path, default=ROOT / "build/bundle/unidle", help="from scripts/bundle")
     parser.add_argument("--keep", type=Path, help="a folder for the reports, logs and traces")
@@ -239,6 +251,7 @@ def main() -> int:
         checks: dict[str, Callable[[], str]] = {
             "clean": checker.clean,
             "nvml": checker.nvml,
+            "agent": checker.agent,
             "tracing": checker.tracing,
             "plan_decoder": functools.partial(checker.predict, "decoder"),
             "plan_convnet": functools.partial(checker.predict, "convnet"),

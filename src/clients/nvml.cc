@@ -1,26 +1,13 @@
 #include "clients/nvml.h"
 
-#include <dlfcn.h>
-#include <fmt/core.h>
-
 #include <algorithm>
 
 #include "clients/nvml_api.h"
+#include "clients/nvml_library.h"
 
 namespace unidle {
 namespace nvml {
 namespace {
-
-struct Functions {
-#define UNIDLE_DECLARE(name, parameters) Code(*name) parameters = nullptr;  // NOLINT(bugprone-macro-parentheses)
-  UNIDLE_NVML_FUNCTIONS(UNIDLE_DECLARE)
-#undef UNIDLE_DECLARE
-};
-
-template <typename Function, typename... Arguments>
-bool Try(Function* function, Arguments... arguments) {
-  return function != nullptr && function(arguments...) == kSuccess;
-}
 
 struct Gpu {
   Device device = nullptr;
@@ -126,7 +113,6 @@ struct Nvml::State {
 Nvml::Nvml(std::unique_ptr<State> state) : state_(std::move(state)) {}
 Nvml::Nvml(Nvml&&) noexcept = default;
 
-// The library stays loaded, since it leaves threads behind.
 Nvml::~Nvml() {
   if (state_ == nullptr) {
     return;
@@ -141,21 +127,9 @@ Nvml::~Nvml() {
 }
 
 Result<Nvml> Nvml::Open() {
-  void* library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-  if (library == nullptr) {
-    return ExternalError("NVIDIA's driver library, libnvidia-ml.so.1, is not installed");
-  }
   auto state = std::make_unique<State>();
-  nvml::Functions& api = state->api;
-#define UNIDLE_LOAD(name, parameters) api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, #name));
-  UNIDLE_NVML_FUNCTIONS(UNIDLE_LOAD)
-#undef UNIDLE_LOAD
-  if (api.nvmlInit_v2 == nullptr) {
-    return ExternalError("libnvidia-ml.so.1 is too old");
-  }
-  if (const nvml::Code code = api.nvmlInit_v2(); code != nvml::kSuccess) {
-    return ExternalError(fmt::format("NVML did not start (its error {}); see what nvidia-smi says", code));
-  }
+  state->api = UNIDLE_TRY(nvml::Start());
+  const nvml::Functions& api = state->api;
   unsigned int count = 0;
   nvml::Try(api.nvmlDeviceGetCount_v2, &count);
   for (unsigned int index = 0; index < std::min(count, 256U); ++index) {

@@ -15,8 +15,9 @@ namespace unidle::node {
 // A forked copy of this process that does one thing, so that it can hang or crash alone. It is killed on destruction.
 class Helper {
  public:
-  // The process must have one thread. `work` gets its end of the channel, and no other descriptor. The helper starts
-  // with all signals blocked, and under a name that a search for the job's or for ours does not find.
+  // Other threads must take no lock that `work` needs, other than malloc's. `work` gets its end of the channel, and no
+  // other descriptor. The helper starts with all signals blocked, and under a name that a search for the job's or for
+  // ours does not find.
   static Result<Helper> Start(const char* name, const std::function<void(const File& channel)>& work);
   Helper(Helper&& other) noexcept : pid_(std::exchange(other.pid_, 0)), channel_(std::move(other.channel_)) {}
   Helper& operator=(Helper&&) = delete;
@@ -24,6 +25,7 @@ class Helper {
   Helper& operator=(const Helper&) = delete;
   ~Helper();
 
+  [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] const File& channel() const { return channel_; }
   // For a caller that reaps every child: once reaped, the helper's id may be another process's.
   void NoteReaped(pid_t pid) { pid_ = pid == pid_ ? 0 : pid_; }

@@ -1,9 +1,11 @@
 #!/usr/bin/env bash
 # Starts munge, MariaDB, slurmdbd, slurmctld and two slurmd with fake GPUs, and then waits to be ended.
-# Usage, as root in new mount, network and pid namespaces: slurm_cluster.sh UNPACKED_PACKAGES STATE_FOLDER
+# Usage, as root in new mount, network and pid namespaces: slurm_cluster.sh UNPACKED_PACKAGES STATE_FOLDER [HIERARCHY...]
+# With cgroup v1 hierarchies, such as freezer or cpu,cpuacct, jobs get cgroups. That needs a new cgroup namespace too.
 set -euo pipefail
 tree=$1
 state=$2
+hierarchies=("${@:3}")
 cd "$state"
 ip link set lo up
 # Slurm's address lookups fail where 127.0.0.1 is the only address.
@@ -12,7 +14,23 @@ hostname localhost
 # Slurm has its plugins' and helpers' paths built in, so the unpacked packages are laid over /usr, in here only.
 mount -t overlay overlay -o "lowerdir=$tree/usr:/usr" /usr
 mkdir -p bin state spool/gpu{1,2} dev
-for index in 0 1 2 3; do mknod "dev/nvidia$index" c 1 3; done
+tracking=$'ProctrackType=proctrack/linuxproc\nTaskPlugin=task/none'
+if [ ${#hierarchies[@]} = 0 ]; then
+  for index in 0 1 2 3; do mknod "dev/nvidia$index" c 1 3; done
+else
+  for index in 0 1 2 3; do mknod "dev/nvidia$index" c 195 "$index"; done
+  # Mounted anew, each hierarchy shows only what lies below the namespace's own cgroup.
+  mount -t tmpfs tmpfs /sys/fs/cgroup
+  for hierarchy in "${hierarchies[@]}"; do
+    mkdir "/sys/fs/cgroup/$hierarchy"
+    mount -t cgroup -o "$hierarchy" cgroup "/sys/fs/cgroup/$hierarchy"
+    for controller in ${hierarchy//,/ }; do
+      [ -e "/sys/fs/cgroup/$controller" ] || ln -s "$hierarchy" "/sys/fs/cgroup/$controller"
+    done
+  done
+  tracking=$'ProctrackType=proctrack/cgroup\nTaskPlugin=task/cgroup\nJobAcctGatherType=jobacct_gather/cgroup'
+  printf '%s\n' CgroupPlugin=cgroup/v1 ConstrainDevices=yes >cgroup.conf
+fi
 head -c 128 /dev/urandom >munge.key
 
 # Debian names the daemons slurmd-wlm and so on, and gives them their plain names only on installation.
@@ -32,8 +50,7 @@ SlurmdSpoolDir=$state/spool/%n
 SlurmctldPidFile=$state/slurmctld.pid
 SlurmdPidFile=$state/slurmd-%n.pid
 MailProg=/bin/true
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
+$tracking
 SlurmdParameters=config_overrides
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
@@ -53,7 +70,7 @@ NodeName=gpu1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=6821 Gres=gpu:a100:
 NodeName=gpu2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=6822 Gres=gpu:h100:4,shard:16
 PartitionName=gpu Nodes=ALL Default=YES MaxTime=60 State=UP
 END
-slurmd -V | grep -q ' 2[12]\.' || echo CgroupPlugin=disabled >cgroup.conf
+[ -e cgroup.conf ] || slurmd -V | grep -q ' 2[12]\.' || echo CgroupPlugin=disabled >cgroup.conf
 cat >gres.conf <<END
 NodeName=gpu1 Name=gpu Type=a100 File=$state/dev/nvidia[0-3]
 NodeName=gpu2 Name=gpu Type=h100 File=$state/dev/nvidia[0-3]

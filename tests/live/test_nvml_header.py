@@ -9,6 +9,11 @@ from support import ROOT, unavailable
 STRUCTS = {
     ("Utilization", "nvmlUtilization_t"): {"gpu": "gpu", "memory": "memory"},
     ("Memory", "nvmlMemory_t"): {"total": "total", "free": "free", "used": "used"},
+    ("MemoryParts", "nvmlMemory_v2_t"): {name: name for name in ("version", "total", "reserved", "free", "used")},
+    ("Buffered", "nvmlSample_t"): {"time_us": "timeStamp", "value": "sampleValue.uiVal"},
+    ("Pci", "nvmlPciInfo_t"): {"address": "busId"},
+    ("Attributes", "nvmlDeviceAttributes_t"): {"slices": "gpuInstanceSliceCount", "memory_mib": "memorySizeMB"},
+    ("Event", "nvmlEventData_t"): {"device": "device", "type": "eventType", "data": "eventData"},
     ("Process", "nvmlProcessInfo_v2_t"): {"pid": "pid", "used_memory": "usedGpuMemory"},
     ("GpmSupport", "nvmlGpmSupport_t"): {"version": "version", "supported": "isSupportedDevice"},
     ("GpmMetric", "nvmlGpmMetric_t"): {"id": "metricId", "code": "nvmlReturn", "value": "value", "names": "metricInfo"},
@@ -22,6 +27,32 @@ STRUCTS = {
 }
 CONSTANTS = [
     ("kSuccess", "NVML_SUCCESS"),
+    ("kNotStarted", "NVML_ERROR_UNINITIALIZED"),
+    ("kUnsupported", "NVML_ERROR_NOT_SUPPORTED"),
+    ("kNotFound", "NVML_ERROR_NOT_FOUND"),
+    ("kDriverNotLoaded", "NVML_ERROR_DRIVER_NOT_LOADED"),
+    ("kNoSuchFunction", "NVML_ERROR_FUNCTION_NOT_FOUND"),
+    ("kGpuLost", "NVML_ERROR_GPU_IS_LOST"),
+    ("kResetRequired", "NVML_ERROR_RESET_REQUIRED"),
+    ("kVersionMismatch", "NVML_ERROR_LIB_RM_VERSION_MISMATCH"),
+    ("kMemoryPartsVersion", "nvmlMemory_v2"),
+    ("kXidEvent", "nvmlEventTypeXidCriticalError"),
+    ("Clock::kSm", "NVML_CLOCK_SM"),
+    ("Clock::kMemory", "NVML_CLOCK_MEM"),
+    ("Sensor::kDie", "NVML_TEMPERATURE_GPU"),
+    ("EccKind::kCorrected", "NVML_MEMORY_ERROR_TYPE_CORRECTED"),
+    ("EccKind::kUncorrected", "NVML_MEMORY_ERROR_TYPE_UNCORRECTED"),
+    ("EccPeriod::kSinceDriverLoad", "NVML_VOLATILE_ECC"),
+    ("Buffer::kGpu", "NVML_GPU_UTILIZATION_SAMPLES"),
+    ("Buffer::kMemory", "NVML_MEMORY_UTILIZATION_SAMPLES"),
+    ("Buffer::kEncoder", "NVML_ENC_UTILIZATION_SAMPLES"),
+    ("Buffer::kDecoder", "NVML_DEC_UTILIZATION_SAMPLES"),
+    ("ValueType::kUnsigned", "NVML_VALUE_TYPE_UNSIGNED_INT"),
+    ("kGpmEngine", "NVML_GPM_METRIC_GRAPHICS_UTIL"),
+    ("kGpmOccupancy", "NVML_GPM_METRIC_SM_OCCUPANCY"),
+    ("kGpmFp16", "NVML_GPM_METRIC_FP16_UTIL"),
+    ("kGpmPcieSent", "NVML_GPM_METRIC_PCIE_TX_PER_SEC"),
+    ("kGpmPcieReceived", "NVML_GPM_METRIC_PCIE_RX_PER_SEC"),
     ("kTextBytes", "NVML_DEVICE_NAME_V2_BUFFER_SIZE"),
     ("kTextBytes", "NVML_DEVICE_UUID_V2_BUFFER_SIZE"),
     ("kMigEnabled", "NVML_DEVICE_MIG_ENABLE"),
@@ -50,7 +81,9 @@ template <typename T> struct Theirs { using Type = T; };
 template <typename T> struct Theirs<T*> { using Type = typename Theirs<T>::Type*; };
 template <typename... T> struct Theirs<void(T...)> { using Type = nvmlReturn_t(typename Theirs<T>::Type...); };
 #define MAP(ours, theirs) template <> struct Theirs<ours> { using Type = theirs; };
-MAP(Device, nvmlDevice_t) MAP(Sample, nvmlGpmSample_t)
+MAP(Device, nvmlDevice_t) MAP(Sample, nvmlGpmSample_t) MAP(EventSet, nvmlEventSet_t)
+MAP(Clock, nvmlClockType_t) MAP(Sensor, nvmlTemperatureSensors_t) MAP(Buffer, nvmlSamplingType_t)
+MAP(EccKind, nvmlMemoryErrorType_t) MAP(EccPeriod, nvmlEccCounterType_t) MAP(ValueType, nvmlValueType_t)
 static_assert(sizeof(Code) == sizeof(nvmlReturn_t));
 #define CHECK(name, parameters) static_assert(std::is_same_v<Theirs<void parameters>::Type, decltype(name)>, #name);
 """
@@ -58,7 +91,7 @@ static_assert(sizeof(Code) == sizeof(nvmlReturn_t));
 
 def compiles(extra=""):
     header = next(TOOLS.glob("nvml/targets/*/include/nvml.h"), None) or unavailable("nvml.h is not installed")
-    lines = [PRELUDE, *(f"static_assert({ours} == {theirs});" for ours, theirs in CONSTANTS)]
+    lines = [PRELUDE, *(f"static_assert(unsigned({ours}) == {theirs});" for ours, theirs in CONSTANTS)]
     for (ours, theirs), fields in STRUCTS.items():
         lines += [
             f"MAP({ours}, {theirs})",
