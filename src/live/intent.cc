@@ -94,11 +94,12 @@ class IntentReader {
       for (const auto& [key, value] : *tags) {
         if (key.starts_with("unidle/") &&
             !IsOneOf(Cut(key, '/').second, {"queue", "gang", "gang-size", "preemptible", "topology-required",
-                                            "topology-preferred", "checkpoint-cost"})) {
-          intent_.obstacle = {reason::kInvalidSpec,
-                              fmt::format("{} means nothing to unidle; it reads unidle/queue, gang, gang-size, "
-                                          "preemptible, topology-required, topology-preferred and checkpoint-cost.",
-                                          Quoted(key))};
+                                            "topology-preferred", "checkpoint-cost", "snooze"})) {
+          intent_.obstacle = {
+              reason::kInvalidSpec,
+              fmt::format("{} means nothing to unidle; it reads unidle/queue, gang, gang-size, "
+                          "preemptible, topology-required, topology-preferred, checkpoint-cost and snooze.",
+                          Quoted(key))};
         }
       }
     }

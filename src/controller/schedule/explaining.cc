@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
 #include "base/escape.h"
+#include "base/service.h"
 #include "base/text.h"
 #include "controller/schedule/onlooker.h"
-#include "controller/schedule/surroundings.h"
 
 namespace unidle::controller {
 

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/escape.h"
-#include "controller/schedule/surroundings.h"
+#include "base/service.h"
 
 namespace unidle::controller {
 

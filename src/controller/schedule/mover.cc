@@ -4,9 +4,9 @@
 
 #include "base/amounts.h"
 #include "base/escape.h"
+#include "base/service.h"
 #include "controller/schedule/calls.h"
 #include "controller/schedule/onlooker.h"
-#include "controller/schedule/surroundings.h"
 
 namespace unidle::controller {
 namespace {

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/escape.h"
-#include "controller/schedule/surroundings.h"
+#include "base/service.h"
 #include "formats/kubernetes/api/fields.h"
 
 namespace unidle::controller {

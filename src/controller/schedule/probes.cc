@@ -1,6 +1,6 @@
 #include "controller/schedule/probes.h"
 
-#include "controller/schedule/surroundings.h"
+#include "base/service.h"
 
 namespace unidle::controller {
 namespace {

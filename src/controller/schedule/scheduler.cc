@@ -5,10 +5,10 @@
 #include <random>
 
 #include "base/escape.h"
+#include "base/service.h"
 #include "clients/kube_lease.h"
 #include "controller/schedule/commands.h"
 #include "controller/schedule/probes.h"
-#include "controller/schedule/surroundings.h"
 #include "controller/schedule/usage_note.h"
 #include "controller/schedule/writer.h"
 

@@ -1,9 +1,9 @@
 #include <fmt/core.h>
 
+#include "base/service.h"
 #include "controller/schedule/metrics.h"
 #include "controller/schedule/onlooker.h"
 #include "controller/schedule/probes.h"
-#include "controller/schedule/surroundings.h"
 
 namespace unidle::controller {
 namespace {

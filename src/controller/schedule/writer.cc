@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "base/service.h"
 #include "controller/schedule/calls.h"
-#include "controller/schedule/surroundings.h"
 
 namespace unidle::controller {
 namespace {
