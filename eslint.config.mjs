@@ -5,4 +5,8 @@ export default [
   { ignores: ["build/"] },
   js.configs.recommended,
   { files: ["web/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
+  {
+    files: ["web/dashboard/*.js"],
+    languageOptions: { sourceType: "module", globals: { ...globals.browser, makeSortable: "readonly" } },
+  },
 ];

@@ -38,11 +38,22 @@ function switchTheme() {
   root.dataset.theme = current === "dark" ? "light" : "dark";
 }
 
-for (const table of document.querySelectorAll("table")) {
-  for (const heading of table.querySelectorAll("th")) {
-    heading.addEventListener("click", () => sortTable(table, heading));
+/**
+ * The dashboard calls this too, on the reports that it fetches.
+ * @param {ParentNode} root
+ * @returns {void}
+ */
+function makeSortable(root) {
+  for (const table of root.querySelectorAll("table")) {
+    for (const heading of table.querySelectorAll("th")) {
+      if (heading.querySelector("button") !== null) {
+        heading.addEventListener("click", () => sortTable(table, heading));
+      }
+    }
   }
 }
+
+makeSortable(document);
 
 const themeButton = document.getElementById("theme");
 if (themeButton !== null) {

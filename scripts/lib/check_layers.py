@@ -12,8 +12,8 @@ LAYERS = [
     ["formats", "ledger", "scheduling", "profile", "predict"],
     ["replay"],
     ["advice", "live"],
-    ["report", "clients"],
-    ["node", "controller"],
+    ["report", "clients", "store"],
+    ["node", "controller", "server"],
     ["cli"],
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "advice/findings.h"
 #include "advice/gains.h"
@@ -36,12 +37,17 @@ Result<std::optional<Joined>> JoinHistory(std::optional<History>& history, const
   }
   Joined joined{std::move(*history)};
   const Name user = joined.history.names->Intern(options.user);
+  std::set<Name> accounts;
+  for (const std::string& account : options.accounts) {
+    accounts.insert(joined.history.names->Intern(account));
+  }
   const RunFilter selected = [&](const Run& run) {
-    return (user == Name::kNone || run.user == user) && (options.job.empty() || IsJob(run, options.job));
+    return (user == Name::kNone || run.user == user) && (options.job.empty() || IsJob(run, options.job)) &&
+           (accounts.empty() || accounts.contains(run.account));
   };
   joined.bins = Bins(UNIDLE_TRY(ChooseWindow(joined.history, options.from, options.to, notes)));
   joined.usage = UNIDLE_TRY(MeasureUsage(joined.history, joined.bins, selected, notes));
-  if (user != Name::kNone || !options.job.empty()) {
+  if (user != Name::kNone || !options.job.empty() || !accounts.empty()) {
     for (const Run& run : joined.history.runs) {
       joined.selected.push_back(selected(run));
     }
@@ -56,7 +62,8 @@ Status CheckSelection(const Joined& joined, const AuditOptions& options) {
     return {};
   }
   const std::string job = options.job.empty() ? "no job" : "no job " + Quoted(options.job);
-  return InputError("the input has " + job + (options.user.empty() ? "" : " of user " + Quoted(options.user)));
+  return InputError("the input has " + job + (options.user.empty() ? "" : " of user " + Quoted(options.user)) +
+                    (options.accounts.empty() ? "" : " in account " + Quoted(Join(options.accounts, ", "))));
 }
 
 void HideNames(const std::vector<Joined*>& all, Audit& audit) {
@@ -77,6 +84,13 @@ void HideNames(const std::vector<Joined*>& all, Audit& audit) {
       audit.job = DisplayId(run);
     }
   }
+  std::set<std::string> accounts;
+  for (std::size_t i = 0; i < main.history.runs.size() && !audit.accounts.empty(); ++i) {
+    if (main.selected[i]) {
+      accounts.insert(main.history.Text(main.history.runs[i].account));
+    }
+  }
+  audit.accounts.assign(accounts.begin(), accounts.end());
 }
 
 }  // namespace
@@ -88,6 +102,7 @@ Result<Audit> RunAudit(Records records, const AuditOptions& options, Progress& p
               .currency = options.prices.currency(),
               .user = options.user,
               .job = options.job,
+              .accounts = options.accounts,
               .synthetic = records.names->Find(kSyntheticCluster) != Name::kNone};
   if (!assembled.history && (options.from || options.to)) {
     audit.notes.Warn("period_ignored", "the input shows only one moment, so --from and --to do nothing");

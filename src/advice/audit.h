@@ -19,6 +19,7 @@ struct AuditOptions {
   StatedCapacity capacity;
   std::string user;
   std::string job;
+  std::vector<std::string> accounts;
   bool anonymize = false;
   bool replay = true;
 };
@@ -46,11 +47,12 @@ struct Audit {
   std::string currency;
   std::string user;  // The selection, as it may be shown.
   std::string job;
+  std::vector<std::string> accounts;
   bool synthetic = false;
 
   // The period, or else the snapshot.
   [[nodiscard]] const Audited& main() const { return period ? *period : snapshot.value(); }
-  [[nodiscard]] bool is_selection() const { return !user.empty() || !job.empty(); }
+  [[nodiscard]] bool is_selection() const { return !user.empty() || !job.empty() || !accounts.empty(); }
 };
 
 // Accounts for everything that was read.

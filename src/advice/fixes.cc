@@ -27,29 +27,36 @@ std::string Namespace(const History& history, const Run* example) {
 
 }  // namespace
 
+std::string Reclaim(const History& history, bool interactive) {
+  return fmt::format("unidle reclaim {} --prometheus URL --idle-for 1h --kind {}",
+                     OnKubernetes(history) ? "--kubernetes" : "--slurm",
+                     interactive ? "interactive" : "batch,training");
+}
+
 Lines LimitInteractiveTime(const History& history, const Run* example) {
   if (OnKubernetes(history)) {
-    return {"jupyter lab --ServerApp.shutdown_no_activity_timeout=3600",
+    return {Reclaim(history, true), "jupyter lab --ServerApp.shutdown_no_activity_timeout=3600",
             "# and in jupyter_server_config.py: c.MappingKernelManager.cull_idle_timeout = 3600",
             "kubectl get pods -o wide -n " + Namespace(history, example)};
   }
   return {"sacctmgr add qos interactive MaxWall=8:00:00 MaxTRESPerUser=gres/gpu=1",
           "# and in slurm_job_submit() of job_submit.lua:",
-          "# if not job_desc.script then job_desc.qos = \"interactive\" end"};
+          "# if not job_desc.script then job_desc.qos = \"interactive\" end", Reclaim(history, true)};
 }
 
 Lines LimitIdleTime(const History& history, const Run* example) {
   const std::string id = example == nullptr ? "" : example->id;
   if (id.contains('/')) {
     return {fmt::format("kubectl describe -n {} {}", Namespace(history, example),
-                        ForShell("pod/" + std::string(Cut(id, '/').second)))};
+                        ForShell("pod/" + std::string(Cut(id, '/').second))),
+            Reclaim(history, false)};
   }
   if (history.snapshot) {
     return {id.empty() ? "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv"
                        : "scontrol show job " + ForShell(id)};
   }
   return {"prep=$(sbatch --parsable prepare.sh)  # the CPU part, with no GPU",
-          "sbatch --dependency=afterok:\"$prep\" --gpus=1 train.sh"};
+          "sbatch --dependency=afterok:\"$prep\" --gpus=1 train.sh", Reclaim(history, false)};
 }
 
 Lines RequestFewerGpus(const History& history, const Run* example, int gpus_used) {

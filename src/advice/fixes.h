@@ -10,6 +10,8 @@ namespace unidle::fixes {
 
 using Lines = std::vector<std::string>;
 
+// It only reports, since it lacks --apply.
+std::string Reclaim(const History& history, bool interactive);
 Lines LimitInteractiveTime(const History& history, const Run* example);
 Lines LimitIdleTime(const History& history, const Run* example);
 Lines RequestFewerGpus(const History& history, const Run* example, int gpus_used);

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "advice/case.h"
+#include "advice/fixes.h"
 #include "base/escape.h"
 #include "base/text.h"
 #include "model/host_list.h"
@@ -21,11 +22,10 @@ constexpr Duration kIdleAllowed = std::chrono::hours{1};
 constexpr double kLimitOverRunTime = 2;
 constexpr std::size_t kMostNamed = 50;
 
-Remedy Reclaim(bool interactive) {
+Remedy Reclaim(const History& history, bool interactive) {
   const char* who = interactive ? "interactive jobs" : "other jobs that would do no more work";
   return {fmt::format("reclaim {} after an idle hour", who),
-          {interactive ? "# reclaim: scancel interactive jobs whose GPUs have all idled for an hour"
-                       : "# reclaim: have owners end jobs whose GPUs have all idled for an hour"},
+          {fixes::Reclaim(history, interactive)},
           [interactive](Scenario& scenario) {
             if (!std::exchange(scenario.reclaim_idle, kIdleAllowed)) {
               scenario.reclaim_scope = {false, false};
@@ -131,7 +131,7 @@ std::optional<Found> SiteRemedy(const Finding& finding, const Audited& audited, 
   const std::string& id = finding.id;
   if (id == "idle_interactive" || id == "idle_jobs" ||
       (id == "unused_gpus" && history.scheduler == Scheduler::kSlurm)) {
-    return Reclaim(id == "idle_interactive");
+    return Reclaim(history, id == "idle_interactive");
   }
   if (id == "partition_imbalance") {
     return Pool(audited);

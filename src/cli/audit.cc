@@ -18,6 +18,7 @@ struct AuditFlags {
   SiteFlags site;
   std::string user;
   std::string job;
+  std::vector<std::string> accounts;
   bool anonymize = false;
   bool no_replay = false;
   bool how_to_export = false;
@@ -28,7 +29,14 @@ Status RunCommand(const AuditFlags& flags) {
     return Print(ExportGuide());
   }
   UNIDLE_TRY(CheckOutputFlags(flags.output));
-  AuditOptions options{.user = flags.user, .job = flags.job, .anonymize = flags.anonymize, .replay = !flags.no_replay};
+  if (std::ranges::count(flags.accounts, "") > 0) {
+    return InputError("--account needs a name");
+  }
+  AuditOptions options{.user = flags.user,
+                       .job = flags.job,
+                       .accounts = flags.accounts,
+                       .anonymize = flags.anonymize,
+                       .replay = !flags.no_replay};
   options.prices = UNIDLE_TRY(flags.site.money.Prices());
   options.capacity = UNIDLE_TRY(flags.site.Capacity());
   Collected collected = UNIDLE_TRY(Collect(flags.sources));
@@ -53,6 +61,7 @@ Subcommand AuditCommand() {
           {"--no-replay", &flags->no_replay, "",
            "Do not measure what each fix gives back, which takes most of the time"},
           {"--user", &flags->user, "NAME", "Show one user's share", "Output"},
+          {"--account", &flags->accounts, "NAME", "Show one account's or namespace's share; may be repeated", "Output"},
           {"--job", &flags->job, "ID", "Show one job's, array's or pod's share", "Output"},
           {"--by", &flags->output.by, "DIMENSION",
            "A table by user, account, partition, node, gpu_model, outcome or kind", "Output"},

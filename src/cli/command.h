@@ -33,13 +33,16 @@ struct Subcommand {
   bool rest_needs_dashes = false;            // Only those after "--", since the command takes files too.
 };
 
+Subcommand AgentCommand();
 Subcommand AuditCommand();
 Subcommand DemoCommand();
 Subcommand PackCommand();
 Subcommand PlanCommand();
 Subcommand ProfileCommand();
+Subcommand ReclaimCommand();
 Subcommand RunJobCommand();
 Subcommand ScheduleCommand();
+Subcommand ServeCommand();
 Subcommand SimulateCommand();
 Subcommand SubmitCommand();
 

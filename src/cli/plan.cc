@@ -1,23 +1,16 @@
-#include "predict/plan.h"
-
-#include <fmt/core.h>
-
 #include <iostream>
 #include <memory>
 
+#include "base/file.h"
 #include "base/input_limits.h"
 #include "cli/command.h"
 #include "cli/output.h"
-#include "cli/plan_market.h"
-#include "cli/plan_workload.h"
-#include "formats/plan/readers.h"
+#include "cli/planning.h"
 #include "report/plan_report.h"
 #include "report/terminal.h"
 
 namespace unidle::cli {
 namespace {
-
-constexpr int kMostGpusToServe = 16;
 
 struct PlanFlags {
   WorkloadFlags workload;
@@ -41,24 +34,6 @@ Status CheckSaveTarget(const std::string& path) {
   return {};
 }
 
-void LimitCount(const PlanFlags& flags, PlanView& view) {
-  predict::Request& request = view.request;
-  const bool is_free = !request.gpus && flags.market.max_gpus.empty();
-  if (flags.workload.serve && is_free) {
-    request.most_gpus = kMostGpusToServe;
-  }
-  if (const auto* dry_run = std::get_if<predict::DryRun>(&request.workload)) {
-    if (is_free) {
-      request.gpus = dry_run->recording.ranks;
-    } else if (request.gpus != dry_run->recording.ranks) {
-      view.assumed.push_back({"added_ranks",
-                              "On another number of GPUs, each runs the recorded batch under DDP. That changes the "
-                              "global batch, and the script must support it."});
-    }
-    view.allocator = view.allocator.empty() ? dry_run->recording.allocator : view.allocator;
-  }
-}
-
 Status RunCommand(PlanFlags& flags) {
   const std::vector<GpuModel> table = UNIDLE_TRY(flags.market.Table());
   if (flags.list_gpus) {
@@ -66,26 +41,8 @@ Status RunCommand(PlanFlags& flags) {
   }
   UNIDLE_TRY(CheckPageTarget(flags.html));
   UNIDLE_TRY(CheckSaveTarget(flags.save));
-  const std::string& currency = flags.market.money.currency;
-  PlanView view{.model = flags.workload.model,
-                .command = flags.workload.command,
-                .allocator = flags.workload.allocator,
-                .currency = currency.empty() ? "USD" : currency};
-  const Status market = flags.market.Describe(table, view.request, view.notes);
-  std::cerr << TerminalWarnings(view.notes);
-  UNIDLE_TRY(market);
-  const auto measured =
-      flags.calibrate.empty() ? std::nullopt : std::optional(UNIDLE_TRY(ReadMeasuredRun(flags.calibrate)));
-  UNIDLE_TRY(flags.workload.Describe(view.request, view.assumed));
-  LimitCount(flags, view);
-  if (measured) {
-    const GpuModel* gpu = UNIDLE_TRY(NamedGpu("--calibrate: the run's GPU", measured->gpu, table));
-    view.request.calibration = UNIDLE_TRY(predict::Calibrate(view.request, *measured, *gpu));
-  }
-  view.plan = predict::Search(view.request);
-  if (view.plan.options.empty() || !view.plan.options[0].estimate.memory.fits) {
-    view.plan.remedies = predict::FindRemedies(view.request);
-  }
+  const auto warn = [](const Notes& notes) { std::cerr << TerminalWarnings(notes); };
+  const PlanView view = UNIDLE_TRY(MakePlan(flags.workload, flags.market, table, flags.calibrate, warn));
   if (!flags.save.empty()) {
     UNIDLE_TRY(WriteWholeFile(flags.save, JsonReport(view)));
   }

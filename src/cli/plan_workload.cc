@@ -170,7 +170,7 @@ Status WorkloadFlags::Describe(predict::Request& request, Assumed& assumed) {
     return InputError("to plan a script, put its command after --, as in: unidle plan -- python train.py");
   }
   if (command.empty()) {
-    Input input = UNIDLE_TRY(OpenModelConfig(model));
+    Input input = UNIDLE_TRY(config.empty() ? OpenModelConfig(model) : Input::FromBytes(config, model));
     const Network network = UNIDLE_TRY(ReadModelConfig(input));
     if (network.tower_parameters > 0) {
       assumed.push_back(

@@ -11,6 +11,7 @@ namespace unidle::cli {
 // The flags of `plan` that say what the job is.
 struct WorkloadFlags {
   std::string model;
+  std::string config;  // The text itself, which `model` then only names.
   std::vector<std::string> command;
   std::string precision;
   std::string allocator;

@@ -28,6 +28,8 @@ Status SetFlag(const Lever& lever, const YamlNode& value, Scenario& scenario) {
 
 std::vector<Option> ScenarioFlags::Options() {
   std::vector<Option> options{
+      {"--size-for-delay", &size_for_delay_, "DURATION",
+       "Give each scenario the fewest GPUs that keep its mean delay within this", "Scenarios"},
       {"--scenario", &file_, "FILE", "YAML with several scenarios; its keys are the flags below", "Scenarios"},
       {"--vary", &vary_, "LEVER=A,B,...", "One scenario for each value, such as reclaim-idle=30m,2h", "Scenarios"}};
   for (const Lever& lever : replay::Levers()) {
@@ -92,6 +94,12 @@ Result<std::vector<Scenario>> ScenarioFlags::Vary(std::vector<Scenario> scenario
 }
 
 Status ScenarioFlags::Apply(bool single, SimulationOptions& options) const {
+  if (!size_for_delay_.empty()) {
+    options.size_for_delay = ParseDuration(size_for_delay_);
+    if (!options.size_for_delay || *options.size_for_delay > std::chrono::years{1}) {
+      return InputError("--size-for-delay " + Quoted(size_for_delay_) + ": write a duration such as 30m, up to a year");
+    }
+  }
   options.baseline.name = "baseline";
   Scenario start;
   UNIDLE_TRY(SetLevers(options.baseline, start));

@@ -28,6 +28,7 @@ class ScenarioFlags {
 
   std::deque<Value> values_;  // By lever.
   std::vector<std::string> queues_;
+  std::string size_for_delay_;
   std::string file_;
   std::string vary_;
 };

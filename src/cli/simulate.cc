@@ -2,7 +2,6 @@
 #include <iostream>
 #include <memory>
 
-#include "base/escape.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/scenario_flags.h"
@@ -18,7 +17,6 @@ struct SimulateFlags {
   SourceFlags sources;
   SiteFlags site;
   ScenarioFlags scenarios;
-  std::string size_for_delay;
   std::string runs;
   std::string html;
   bool json = false;
@@ -29,13 +27,6 @@ Result<SimulationOptions> OptionsFrom(const SimulateFlags& flags) {
   SimulationOptions options{.keep_last_history = !flags.runs.empty(), .anonymize = flags.anonymize};
   options.prices = UNIDLE_TRY(flags.site.money.Prices());
   options.capacity = UNIDLE_TRY(flags.site.Capacity());
-  if (!flags.size_for_delay.empty()) {
-    options.size_for_delay = ParseDuration(flags.size_for_delay);
-    if (!options.size_for_delay || *options.size_for_delay > std::chrono::years{1}) {
-      return InputError("--size-for-delay " + Quoted(flags.size_for_delay) +
-                        ": write a duration such as 30m, up to a year");
-    }
-  }
   if (flags.anonymize && !flags.runs.empty()) {
     return InputError("--runs names every job, so it cannot go with --anonymize");
   }
@@ -69,8 +60,6 @@ Subcommand SimulateCommand() {
   const auto flags = std::make_shared<SimulateFlags>();
   std::vector<Option> options = flags->sources.Options();
   std::ranges::copy(flags->site.Options(), std::back_inserter(options));
-  options.emplace_back("--size-for-delay", &flags->size_for_delay, "DURATION",
-                       "Give each scenario the fewest GPUs that keep its mean delay within this", "Scenarios");
   std::ranges::copy(flags->scenarios.Options(), std::back_inserter(options));
   options.insert(options.end(), {
                                     {"--runs", &flags->runs, "FILE",

@@ -4,33 +4,18 @@
 
 #include "base/escape.h"
 #include "base/input_limits.h"
+#include "base/moment.h"
 #include "base/text.h"
 #include "clients/kubernetes.h"
 #include "clients/prometheus.h"
 #include "clients/slurm.h"
 #include "formats/read.h"
+#include "store/store.h"
 
 namespace unidle::cli {
 namespace {
 
 constexpr Duration kDefaultPeriod = std::chrono::days{30};
-
-Result<Maybe<Time>> ParseMoment(const char* flag, const std::string& text, TimeReader times, Time now) {
-  if (text.empty()) {
-    return Maybe<Time>();
-  }
-  if (text == "now") {
-    return Maybe<Time>(now);
-  }
-  if (const auto time = times.Parse(text)) {
-    return Maybe<Time>(time);
-  }
-  if (const auto ago = IsLetter(text.back()) ? ParseDuration(text) : std::nullopt) {
-    return Maybe<Time>(now - *ago);
-  }
-  return InputError(std::string(flag) + " " + Quoted(text) +
-                    ": write a time such as 2026-01-31 or 2026-01-31T08:00:00Z, or how long ago, such as 7d");
-}
 
 Result<Duration> ParsePositive(const char* flag, const std::string& text, Duration least) {
   const auto length = ParseDuration(text);
@@ -58,26 +43,6 @@ Result<ReadOptions> ReadOptionsFrom(const SourceFlags& flags) {
   return options;
 }
 
-Result<PrometheusOptions> PrometheusOptionsFrom(const SourceFlags& flags) {
-  PrometheusOptions options{.url = flags.prometheus, .selector = flags.prometheus_selector};
-  if (options.selector.starts_with('{') && options.selector.ends_with('}')) {
-    options.selector = options.selector.substr(1, options.selector.size() - 2);
-  }
-  if (!flags.step.empty()) {
-    options.step = UNIDLE_TRY(ParsePositive("--step", flags.step, std::chrono::seconds{1}));
-  }
-  if (options.step > std::chrono::hours{6}) {
-    return InputError("--step can be at most 6h");
-  }
-  options.http.bearer_token =
-      Trim(flags.prometheus_token_file.empty() ? Environment("UNIDLE_PROMETHEUS_TOKEN")
-                                               : UNIDLE_TRY(ReadWholeFile(flags.prometheus_token_file, limits::kMib)));
-  if (!flags.prometheus_ca.empty()) {
-    options.http.ca_pem = UNIDLE_TRY(ReadWholeFile(flags.prometheus_ca, limits::kMarkupBytes));
-  }
-  return options;
-}
-
 // Telemetry is fetched for the time that the jobs already read span, where no flag says otherwise.
 Span TelemetryPeriod(const Collected& collected, Span live) {
   Span jobs = kNever;
@@ -95,11 +60,24 @@ Span TelemetryPeriod(const Collected& collected, Span live) {
   return {collected.from.value_or(jobs.from), collected.to.value_or(jobs.to)};
 }
 
+Status ReadStore(const std::string& path, Collected& collected, Progress& progress) {
+  progress.Show("Reading " + path);
+  const store::Store store = UNIDLE_TRY(store::Store::OpenToRead(path));
+  store::Period period{collected.from, collected.to};
+  if (const auto loaded = store.Load(period, collected.records); !loaded) {
+    const std::string& cause = loaded.error().message;
+    return InputError(cause.starts_with(path) ? cause : path + ": " + cause);
+  }
+  collected.from = period.from;
+  collected.to = period.to;
+  return {};
+}
+
 }  // namespace
 
 std::vector<Option> SourceFlags::Options() {
   return {
-      {"files", &paths, "FILE", "Exports, folders of them, or - for standard input; gzipped or not"},
+      {"files", &paths, "FILE", "Exports, gzipped or not, folders of them, a store, or - for standard input"},
       {"--from", &from, "TIME", "Start of the period: a time, or how long ago (7d). Live sources default to 30d"},
       {"--to", &to, "TIME", "End of the period"},
       {"--slurm", &slurm, "", "Run sacct, scontrol and sacctmgr here", "Live sources"},
@@ -128,9 +106,28 @@ std::vector<Option> SourceFlags::Options() {
   };
 }
 
+Result<PrometheusOptions> PrometheusOptionsFrom(const SourceFlags& flags) {
+  PrometheusOptions options{.url = flags.prometheus, .selector = flags.prometheus_selector};
+  if (options.selector.starts_with('{') && options.selector.ends_with('}')) {
+    options.selector = options.selector.substr(1, options.selector.size() - 2);
+  }
+  if (!flags.step.empty()) {
+    options.step = UNIDLE_TRY(ParsePositive("--step", flags.step, std::chrono::seconds{1}));
+  }
+  if (options.step > std::chrono::hours{6}) {
+    return InputError("--step can be at most 6h");
+  }
+  options.http.bearer_token =
+      Trim(flags.prometheus_token_file.empty() ? Environment("UNIDLE_PROMETHEUS_TOKEN")
+                                               : UNIDLE_TRY(ReadWholeFile(flags.prometheus_token_file, limits::kMib)));
+  if (!flags.prometheus_ca.empty()) {
+    options.http.ca_pem = UNIDLE_TRY(ReadWholeFile(flags.prometheus_ca, limits::kMarkupBytes));
+  }
+  return options;
+}
+
 Result<Collected> Collect(const SourceFlags& flags) {
-  const bool kubernetes = flags.kubernetes || !flags.kubeconfig.empty() || !flags.context.empty();
-  if (flags.paths.empty() && !flags.slurm && !kubernetes && flags.prometheus.empty()) {
+  if (flags.paths.empty() && !flags.is_live()) {
     return InputError(
         "nothing to read: name files or a folder, or give --slurm, --kubernetes or --prometheus URL. See "
         "--how-to-export, or try 'unidle demo'");
@@ -150,11 +147,13 @@ Result<Collected> Collect(const SourceFlags& flags) {
   const PrometheusOptions prometheus = UNIDLE_TRY(PrometheusOptionsFrom(flags));
 
   Progress progress;
-  UNIDLE_TRY(ReadPaths(flags.paths, records, progress));
+  for (const std::string& path : flags.paths) {
+    UNIDLE_TRY(store::Store::IsAt(path) ? ReadStore(path, collected, progress) : ReadPaths({path}, records, progress));
+  }
   if (flags.slurm) {
     UNIDLE_TRY(CollectSlurm(live, records, progress));
   }
-  if (kubernetes) {
+  if (flags.wants_kubernetes()) {
     const KubeConnection connection = UNIDLE_TRY(LoadKubeConnection(flags.kubeconfig, flags.context));
     UNIDLE_TRY(CollectKubernetes(connection, records, progress));
   }

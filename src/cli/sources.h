@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "clients/prometheus.h"
 #include "formats/records.h"
 
 // The flags that say what to read and over which period, for every command that takes a cluster's history.
@@ -30,7 +31,11 @@ struct SourceFlags {
   std::string interval;
 
   std::vector<Option> Options();
+  [[nodiscard]] bool wants_kubernetes() const { return kubernetes || !kubeconfig.empty() || !context.empty(); }
+  [[nodiscard]] bool is_live() const { return slurm || wants_kubernetes() || !prometheus.empty(); }
 };
+
+Result<PrometheusOptions> PrometheusOptionsFrom(const SourceFlags& flags);
 
 struct Collected {
   Records records;

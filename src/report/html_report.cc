@@ -106,6 +106,31 @@ std::string Together(const Audit& audit) {
          (audit.replay->fidelity ? page::Note(comparison::FidelityText(*audit.replay->fidelity)) : "");
 }
 
+// The dashboard makes a link of each name that is marked so.
+std::string Selectable(std::string_view kind, std::string_view name) {
+  return fmt::format(R"(<span data-{0}="{1}">{1}</span>)", kind, ForHtml(name));
+}
+
+std::string EvidenceList(const Finding& finding) {
+  std::vector<std::string> items;
+  items.reserve(finding.evidence.size() + 2);
+  for (const Evidence& item : finding.evidence) {
+    items.push_back(ForHtml(item.text));
+  }
+  if (!finding.owners.empty()) {
+    items.push_back(ForHtml("Owners: " + wording::Owners(finding, finding.owners.size()) + "."));
+  }
+  std::vector<std::string> jobs;
+  jobs.reserve(finding.jobs.size());
+  for (const std::string& job : finding.jobs) {
+    jobs.push_back(Selectable("job", job));
+  }
+  if (!jobs.empty()) {
+    items.push_back("Largest jobs: " + Join(jobs, ", ") + ".");
+  }
+  return items.empty() ? "" : "<ul><li>" + Join(items, "</li><li>") + "</li></ul>";
+}
+
 std::string Findings(const Audit& audit) {
   if (audit.findings.empty()) {
     return "<p>No findings in this input.</p>";
@@ -113,23 +138,12 @@ std::string Findings(const Audit& audit) {
   std::string html =
       R"(<p class="note">Largest first. Sizes can overlap (an idle job may also fail), so they do not add up.</p><ol class="findings">)";
   for (const Finding& finding : audit.findings) {
-    std::vector<std::string> evidence;
-    evidence.reserve(finding.evidence.size() + 2);
-    for (const Evidence& item : finding.evidence) {
-      evidence.push_back(item.text);
-    }
-    if (!finding.owners.empty()) {
-      evidence.push_back("Owners: " + wording::Owners(finding, finding.owners.size()) + ".");
-    }
-    if (!finding.jobs.empty()) {
-      evidence.push_back("Largest jobs: " + Join(finding.jobs, ", ") + ".");
-    }
     html += fmt::format(
         R"(<li><details{}><summary><b>{}</b><span>{}</span></summary>{}<p>{}</p><pre>{}</pre>{}</details></li>)",
         &finding - audit.findings.data() < 3 ? " open" : "", ForHtml(finding.title),
         wording::Size(audit, finding) +
             (finding.gain ? "; " + FormatAmount(std::max(finding.gain->gpu_hours(), 0.0)) + " back" : ""),
-        List(evidence), ForHtml(finding.advice), ForHtml(Join(finding.fix, "\n")), GainText(audit, finding));
+        EvidenceList(finding), ForHtml(finding.advice), ForHtml(Join(finding.fix, "\n")), GainText(audit, finding));
   }
   return html + "</ol>";
 }
@@ -164,7 +178,7 @@ std::string OverTime(const Audit& audit) {
                 charts::HeatMap(period, charts::Heat::kKernel));
 }
 
-std::string GroupRow(const Audit& audit, const Group& group) {
+std::string GroupRow(const Audit& audit, std::string_view dimension, const Group& group) {
   const Buckets& hours = group.hours.buckets;
   std::string bar;
   for (const Bucket bucket : wording::kBucketOrder) {
@@ -174,10 +188,13 @@ std::string GroupRow(const Audit& audit, const Group& group) {
   }
   const auto measured = [&](double value) { return Measured(hours) > 0 ? std::optional(value) : std::nullopt; };
   const double working = Measured(hours) > 0 ? hours[Bucket::kWorking] / Measured(hours) : 0;
+  const std::string name = IsOneOf(dimension, {"account", "user"}) && !group.name.empty()
+                               ? Selectable(dimension, group.name)
+                               : ForHtml(wording::GroupName(group));
   const std::optional<double> wait_s = group.wait_s.value();
   return fmt::format(
-      R"(<tr><td class="text">{}</td>{}{}{}{}{}{}<td data-value="{:.4f}"><span class="bar">{}</span></td></tr>)",
-      ForHtml(wording::GroupName(group)), Cell(group.hours.allocated(), FormatAmount(group.hours.allocated())),
+      R"(<tr><td class="text">{}</td>{}{}{}{}{}{}<td data-value="{:.4f}"><span class="bar">{}</span></td></tr>)", name,
+      Cell(group.hours.allocated(), FormatAmount(group.hours.allocated())),
       Cell(group.cost.allocated(), wording::Money(audit, group.cost.allocated())),
       Cell(measured(working), FormatPercent(working)),
       Cell(measured(group.cost.buckets[Bucket::kIdle]), wording::Money(audit, group.cost.buckets[Bucket::kIdle])),
@@ -198,11 +215,11 @@ std::string Groups(const Audit& audit) {
     }
     std::string rows;
     for (const Group& group : std::span(groups).first(std::min(kMostRows, groups.size()))) {
-      rows += GroupRow(audit, group);
+      rows += GroupRow(audit, kDimensionNames[dimension], group);
     }
     const std::string first = fmt::format("<{}", kTitles[dimension]);
-    html += fmt::format("<details{}><summary><b>{}</b><span>{}{}</span></summary>{}</details>\n",
-                        html.empty() ? " open" : "", kTitles[dimension],
+    html += fmt::format("<details data-by=\"{}\"{}><summary><b>{}</b><span>{}{}</span></summary>{}</details>\n",
+                        kDimensionNames[dimension], html.empty() ? " open" : "", kTitles[dimension],
                         groups.size() > kMostRows ? "the largest 500 of " : "", groups.size(),
                         Table({first, audit.period ? "GPU-hours held" : "GPUs held", "Cost", "Working, of measured",
                                "Idle cost", "Runs", "Mean wait", "<Buckets"},

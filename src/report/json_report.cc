@@ -213,6 +213,7 @@ Out SelectionOf(const Audit& audit) {
   const Ledger& ledger = audit.main().ledger;
   return {{"user", TextIf(audit.user)},
           {"job", TextIf(audit.job)},
+          {"accounts", audit.accounts.empty() ? Out(nullptr) : Out(audit.accounts)},
           {"allocated_percent",
            NumberIf(ledger.cluster_allocated > 0, 100 * ledger.total.hours.allocated() / ledger.cluster_allocated)}};
 }
@@ -248,6 +249,17 @@ std::string JsonReport(const Audit& audit, const std::map<std::string, double, s
   for (const auto& [id, gpu_hours] : planted_gpu_hours) {
     out["planted_gpu_hours"][id] = Number(gpu_hours);
   }
+  return json::Dump(out);
+}
+
+std::string FindingsJson(const Audit& audit) {
+  Out out = {{"schema", 1},
+             {"synthetic", audit.synthetic},
+             {"window", WindowOf(audit)},
+             {"selection", SelectionOf(audit)},
+             {"findings", FindingsOf(audit)},
+             {"replay", ReplayOf(audit)}};
+  json::AddNotes(audit.notes, out);
   return json::Dump(out);
 }
 

@@ -109,6 +109,9 @@ bool HasDates(const Audited& audited) {
 std::string Scope(const Audit& audit) {
   const Ledger& ledger = audit.main().ledger;
   std::vector<std::string> parts;
+  if (!audit.accounts.empty()) {
+    parts.push_back((audit.accounts.size() == 1 ? "account " : "accounts ") + Join(audit.accounts, " and "));
+  }
   if (!audit.user.empty()) {
     parts.push_back("user " + audit.user);
   }
