@@ -3,8 +3,10 @@ from pathlib import Path
 
 import pytest
 
+from agents import Node
 from jobs import Jobs
 from plans import Submitter
+from serving import Serving
 from support import ROOT, Cli
 
 
@@ -36,6 +38,12 @@ def run(tmp_path):
 
 
 @pytest.fixture
+def host(tmp_path):
+    with Node(tmp_path / "host") as made_up:
+        yield made_up
+
+
+@pytest.fixture
 def data():
     """Captured output of real tools, which is not part of the project."""
     folder = Path(os.environ.get("UNIDLE_DATA", ROOT.parent / "shared" / "data"))
@@ -52,3 +60,10 @@ def plan(tmp_path):
 @pytest.fixture
 def submit(tmp_path):
     return Submitter(tmp_path / "submit")
+
+
+@pytest.fixture
+def serve(tmp_path):
+    serving = Serving(tmp_path / "serve")
+    yield serving
+    serving.close()

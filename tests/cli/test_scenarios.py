@@ -135,6 +135,8 @@ def test_findings_carry_their_gain_and_all_fixes_are_not_their_sum(audit):
     together = report["replay"]["gain"]
     assert (together["gpu_hours"], together["cost"], together["mean_delay_before_s"]) == (14, 28, 4 * 3600)
     assert "PartitionName=p Nodes=n[1-2]  # in slurm.conf" in together["settings"]
+    line = "unidle reclaim --slurm --prometheus URL --idle-for 1h --kind interactive"
+    assert (idle["settings"], findings["idle_interactive"]["fix"][-1]) == ([line], line)
     assert (findings["failed_runs"]["gain"], bool(findings["failed_runs"]["why_no_gain"])) == (None, True)
     assert "All fixes, replayed: 14 GPU-hours, $28.00; mean delay 4 h to 0 s" in audit.text(*two_faults())
 

@@ -5,6 +5,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from browsers import chromium
+from gpu_cluster import gpu_cluster
 from kube.cluster import Cluster, prepare
 from kube.control_plane import ControlPlane
 from servers import TOOLS, running, wait_for
@@ -52,6 +54,19 @@ def slurm():
                 return result.stdout
 
             yield run
+
+
+@pytest.fixture(scope="module")
+def browser(tmp_path_factory):
+    with chromium(tmp_path_factory.mktemp("profile")) as driver:
+        yield driver
+
+
+@pytest.fixture(scope="module")
+def slurm_with_cgroups():
+    """A GpuCluster: the same two nodes, with real cgroups, fake GPUs that jobs can use, and room for daemons."""
+    with gpu_cluster() as started:
+        yield started
 
 
 @pytest.fixture

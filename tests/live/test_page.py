@@ -1,38 +1,11 @@
 """The HTML report, in Chromium."""
 
-import os
-
 import pytest
-from servers import program
 
 from jobs import H100, use
 from plans import SMALL
-from support import Cli, job, node, sacct, unavailable
+from support import Cli, job, node, sacct
 from traces import ALL_REDUCE, LOADER, Trace, work
-
-try:
-    from selenium import webdriver
-    from selenium.webdriver.chrome.service import Service
-except ImportError:
-    webdriver = None
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    if webdriver is None:
-        unavailable("python3-selenium is not installed")
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    flags = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
-    for flag in [
-        *flags.split(),
-        f"--user-data-dir={tmp_path_factory.mktemp('profile')}",
-        *(["--no-sandbox"] if os.geteuid() == 0 else []),
-    ]:
-        options.add_argument(flag)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(service=Service(program("chromedriver")), options=options) as driver:
-        yield driver
 
 
 @pytest.fixture(scope="module")
@@ -130,6 +103,8 @@ def test_the_comparison_pages_draw_their_charts_and_keep_names_as_text(browser, 
     lines = browser.execute_script("return [...document.querySelectorAll('path.line')].map(p => p.getBBox().width)")
     assert (len(lines) >= 8, min(lines) > 100) == (True, True)
     assert name in browser.find_element("tag name", "main").text
+    for heading in browser.find_elements("css selector", "th"):
+        heading.click()
     assert (browser.find_elements("tag name", "img"), browser.get_log("browser")) == ([], [])
 
 

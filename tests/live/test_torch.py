@@ -13,6 +13,8 @@ from jobs import A100, GIB, H100, until
 from support import ROOT, Cli
 from traces import causes, finding, ids
 
+pytestmark = pytest.mark.alone
+
 
 def test_a_clean_job_has_no_findings_and_the_same_result(script, run):
     body = (
@@ -348,7 +350,8 @@ def test_under_srun_and_around_it(script, slurm):
 def test_gpu_check_rehearses_with_a_self_contained_build(script, run):
     run.gpus(A100)
     answer = (
-        'case "$1" in *power*) echo "GPU-0abc, 0, 60, $LIMIT, 81920, 0";; *name*) echo A100;; *) echo GPU-0abc;; esac'
+        'case "$1" in *temperature*) echo "GPU-0abc, 0, 60, $LIMIT, 81920, 0, [N/A]";; '
+        '*power*) echo "GPU-0abc, 0, 60, $LIMIT, 81920, 0";; *name*) echo A100;; *) echo GPU-0abc;; esac'
     )
     (run.folder / run.write("bin/nvidia-smi", f"#!/bin/sh\n{answer}\n")).chmod(0o755)
     subprocess.run([ROOT / "scripts/bundle", run.folder / "bundle"], check=True, capture_output=True)
@@ -359,6 +362,7 @@ def test_gpu_check_rehearses_with_a_self_contained_build(script, run):
         return subprocess.run(command, env=env | {"LIMIT": limit}, capture_output=True, text=True, check=False)
 
     result = check("400")
-    assert (result.returncode, result.stdout.count("ok   ")) == (0, 7), result.stdout + result.stderr
-    result = check("300", "nvml")
+    assert (result.returncode, result.stdout.count("ok   ")) == (0, 8), result.stdout + result.stderr
+    result = check("300", "nvml", "agent")
     assert (result.returncode, "power_limit_w 400 against 300" in result.stdout) == (1, True)
+    assert ("power.limit 400 against 300" in result.stdout, "Failed: nvml, agent" in result.stdout) == (True, True)

@@ -54,6 +54,7 @@ class ControlPlane(contextlib.AbstractContextManager):
             --tls-private-key-file server.key --client-ca-file client.crt --token-auth-file tokens.csv
             --authorization-mode RBAC --service-account-key-file server.key --service-account-signing-key-file server.key
             --service-account-issuer {self.url} --service-cluster-ip-range 10.96.0.0/24 {GATES},{DEVICE_GATES}
+            --allow-privileged
             --disable-admission-plugins ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"""
         command = [program("kube-apiserver"), *options.split(), *self.api_options]
         self.api_server.enter_context(running(self.folder, *command))
