@@ -29,7 +29,8 @@ endif()
 if(UNIDLE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
-  # Relocating the sanitizers' tables would double the time of each start.
+  # Guarding and relocating UBSan's own tables would take most of each test's time. UBSan checks the bounds of globals.
+  add_compile_options("$<$<CXX_COMPILER_ID:GNU>:--param=asan-globals=0>")
   string(APPEND CMAKE_EXE_LINKER_FLAGS " -no-pie")
 endif()
 
