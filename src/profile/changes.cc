@@ -154,6 +154,16 @@ Changes ForCheckpoint(const Clues& clues) {
   return changes;
 }
 
+std::string StageTheData() {
+  return "Read from this node's own disk: unidle run --stage DATA --cache /local/scratch -- COMMAND, with {staged} in "
+         "place of DATA";
+}
+
+std::string DrainTheSaves() {
+  return "Save to this node's own disk, and have the files moved on in the background: unidle run --drain "
+         "/local/RUN:/shared/RUN -- COMMAND";
+}
+
 Changes ForCopies(const Clues& clues, bool pageable, bool to_host) {
   if (to_host) {
     return {At(clues.site, "keep results on the GPU and fetch them rarely, into pinned memory with non_blocking=True")};

@@ -30,6 +30,9 @@ struct Traffic {
 
 Changes ForLoader(const Clues& clues, bool has_no_workers);
 Changes ForCheckpoint(const Clues& clues);
+// Only for where storage is known to be what the job waits for.
+std::string StageTheData();
+std::string DrainTheSaves();
 Changes ForCopies(const Clues& clues, bool pageable, bool to_host);
 Changes ForCommunication(const Clues& clues, const Traffic& traffic);
 Changes ForLaunches(const Clues& clues);

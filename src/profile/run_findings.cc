@@ -15,6 +15,13 @@ namespace {
 // NVML's readings cover up to a second each, so a shorter run tells nothing.
 constexpr double kLeastSampledS = 3;
 constexpr double kLeastStackSamples = 30;
+// A local disk takes several times as much. A small save is mostly the cost of its Python objects.
+constexpr double kSlowSaveBytesPerS = 100 << 20;
+constexpr double kLeastRatedBytes = 16 << 20;
+
+Evidence StorageWait(double share) {
+  return Percent("storage_wait", share, "a process waits for I/O in " + FormatPercent(share) + " of the samples");
+}
 
 double InCollectives(const TorchProcess& process) { return process.ShareIn("collective"); }
 // DistributedDataParallel waits inside backward.
@@ -98,6 +105,14 @@ class Doctor {
     return &finding;
   }
 
+  // The share of samples with a process blocked on I/O, if that can be half of a wait even without the other wait's
+  // part.
+  [[nodiscard]] std::optional<double> StorageBehind(double wait, double other_wait) const {
+    const auto storage = run_.record.host.waiting_for_storage.Mean(run_.steady);
+    const bool has_samples = run_.steady.LengthUntil(run_.record.elapsed_s) >= kLeastSampledS;
+    return has_samples && storage >= std::max(0.15, other_wait + wait / 2) ? storage : std::nullopt;
+  }
+
   void Loader() {
     const TorchProcess* worst = nullptr;
     if (Diagnosis* finding =
@@ -106,6 +121,10 @@ class Doctor {
       const double each = loader.wait_s / std::max(1.0, loader.batches);
       finding->evidence.push_back({"wait_per_batch_ms", each * 1e3, "the wait for a batch is " + FormatSeconds(each)});
       finding->changes = ForLoader(CluesOf(worst), false);
+      if (const auto storage = StorageBehind(worst->LoaderShare(), worst->SaveShare())) {
+        finding->evidence.push_back(StorageWait(*storage));
+        finding->changes.insert(finding->changes.begin(), StageTheData());
+      }
     }
   }
 
@@ -118,6 +137,17 @@ class Doctor {
                                    Counted(static_cast<std::size_t>(save.count), "save") +
                                        (save.bytes ? " of " + FormatBytes(*save.bytes) : "")});
       finding->changes = ForCheckpoint(CluesOf(worst));
+      const double rate = save.bytes.value_or(0) * save.count / save.wait_s;
+      // Loader workers read while the steps run, so their waits have no bound but their own finding.
+      if (save.bytes >= kLeastRatedBytes && rate < kSlowSaveBytesPerS) {
+        finding->evidence.push_back({"save_bytes_per_s", rate, "they are written at " + FormatBytes(rate) + "/s"});
+      } else if (const auto storage =
+                     StorageBehind(worst->SaveShare(), Has("data_loader") ? 1 : worst->LoaderShare())) {
+        finding->evidence.push_back(StorageWait(*storage));
+      } else {
+        return;
+      }
+      finding->changes.insert(finding->changes.begin(), DrainTheSaves());
     }
   }
 
@@ -196,13 +226,11 @@ class Doctor {
     if (clues.process == nullptr || clues.process->samples < kLeastStackSamples) {
       const double storage = run_.record.host.waiting_for_storage.Mean(run_.steady).value_or(0);
       if (storage >= 0.3) {
-        findings_.push_back(
-            {"data_loader",
-             "The job waits for storage",
-             FromStall(0, idle),
-             {idles, Percent("storage_wait", storage,
-                             "a process waits for I/O in " + FormatPercent(storage) + " of the samples")},
-             {"Copy the data to a local disk first, or read it ahead in another thread"}});
+        findings_.push_back({"data_loader",
+                             "The job waits for storage",
+                             FromStall(0, idle),
+                             {idles, StorageWait(storage)},
+                             {StageTheData(), "Or read it ahead in another thread"}});
       } else {
         findings_.push_back(
             {"host_code",

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "node/stage/file_roles.h"
+#include "node/stage/shipment.h"
+
+namespace unidle::node::stage {
+
+struct Outgoing {
+  Parcel parcel;
+  Role role = Role::kData;
+  Wholeness wholeness = Wholeness::kUnknown;
+  bool was_open = false;  // The last two times that the job was seen alive. Once may be a quick last save.
+  // The version that was sent has this size and time too, so REMOTE's say nothing.
+  bool resembles_sent = false;
+
+  // Others may be what it speaks of, so it goes after them.
+  [[nodiscard]] bool may_be_marker() const {
+    return role == Role::kMarker || role == Role::kPointer || parcel.entry.size <= kSmallBytes;
+  }
+};
+
+struct Survey {
+  std::vector<Outgoing> ready;  // In the order in which they must appear.
+  std::vector<Outgoing> cut_short;
+  std::vector<std::string> waiting;  // Not finished, or held back for a file that is not.
+  std::vector<std::string> temporary;
+  std::vector<std::string> folders;
+  std::vector<std::string> problems;
+};
+
+// Watches the folder that a job writes, and says which files are finished and not yet safe.
+class Outbox {
+ public:
+  Outbox(Path folder, const Listing& safe);
+
+  // Once the job has ended, a file need not have been at rest.
+  Result<Survey> Look(bool job_ended);
+  void NoteSafe(const Entry& entry);
+  // As they were when they were sent, for those that are still there.
+  [[nodiscard]] Listing Safe() const;
+
+  // Sent files that the job has deleted, and has written as much after them that is safe too.
+  [[nodiscard]] std::vector<Entry> Superseded() const;
+  void Forget(const std::string& path) { deleted_.erase(path); }
+
+ private:
+  using Clock = std::chrono::steady_clock;
+  struct Tracked {
+    Entry seen;
+    Clock::time_point seen_since;
+    Clock::time_point unsafe_since;
+    int open_looks = 0;  // How many of the last looks in a row found it open.
+    Clock::time_point looked_at;
+    std::optional<Entry> safe;
+  };
+  struct Deleted {
+    Entry entry;
+    Clock::time_point sweep;  // The same for files that went at about the same time.
+  };
+  enum class State : std::uint8_t { kReady, kUnfinished, kCutShort };
+
+  void Track(const Listing& listing, Clock::time_point now);
+  Result<State> Examine(Tracked& tracked, Outgoing& outgoing, bool job_ended, Clock::time_point now) const;
+
+  Path folder_;
+  std::vector<std::string> own_output_;  // Logs by any name, since we hold them open ourselves.
+  std::map<std::string, Tracked> files_;
+  std::map<std::string, Deleted> deleted_;
+  Clock::time_point sweep_;
+};
+
+}  // namespace unidle::node::stage
