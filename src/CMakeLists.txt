@@ -48,7 +48,7 @@ unidle_part(report USES advice live predict LIBRARIES nlohmann_json::nlohmann_js
 unidle_part(clients USES formats LIBRARIES nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 unidle_part(store USES formats LIBRARIES nlohmann_json::nlohmann_json ZLIB::ZLIB)
 unidle_part(server USES clients report store LIBRARIES nlohmann_json::nlohmann_json OpenSSL::Crypto)
-unidle_part(node USES clients report)
+unidle_part(node USES clients report LIBRARIES nlohmann_json::nlohmann_json)
 unidle_part(controller USES clients report LIBRARIES nlohmann_json::nlohmann_json)
 unidle_part(cli USES controller node server)
 

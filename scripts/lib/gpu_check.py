@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_check import Comparison
+from restore_check import Resuming
 
 ROOT = Path(__file__).resolve().parents[2]
 PLANTED = Path(__file__).with_name("planted.py")
@@ -198,6 +199,12 @@ class Checker:
         self.run("agent", "clean", 16 if on_gpu else 1, meanwhile=comparison)
         return require(*comparison.verdict())
 
+    def restore(self) -> str:
+        resuming = Resuming(self.unidle, self.device, self.gpus[0])
+        if obstacle := resuming.obstacle():
+            raise SkippedError(obstacle)
+        return require(*resuming.verdict())
+
     def plan(self, *arguments: str) -> dict[str, Any]:
         command = [str(self.unidle), "plan", "--json", "--gpu", smi("name")[0][0], "--gpus", "1", *arguments]
         result = subprocess.run(command, capture_output=True, text=True, timeout=LONGEST_JOB_S, check=False)
@@ -232,7 +239,7 @@ def main() -> int:
     parser.add_argument(
         "checks",
         nargs="*",
-        help="clean, tracing, nvml, agent, plan_decoder, plan_convnet or a fault: " + ", ".join(FAULTS),
+        help="clean, tracing, nvml, agent, restore, plan_decoder, plan_convnet or a fault: " + ", ".join(FAULTS),
     )
     parser.add_argument("--unidle", type=Path, default=ROOT / "build/bundle/unidle", help="from scripts/bundle")
     parser.add_argument("--keep", type=Path, help="a folder for the reports, logs and traces")
@@ -252,6 +259,7 @@ def main() -> int:
             "clean": checker.clean,
             "nvml": checker.nvml,
             "agent": checker.agent,
+            "restore": checker.restore,
             "tracing": checker.tracing,
             "plan_decoder": functools.partial(checker.predict, "decoder"),
             "plan_convnet": functools.partial(checker.predict, "convnet"),

@@ -86,3 +86,30 @@ build() {
   cmake -S "$ROOT" --preset "$preset" --log-level=WARNING "${compiler[@]}" "$@" >/dev/null
   cmake --build "$folder" --parallel "$(nproc)" >&2
 }
+
+# Debian 12's CRIU does not know current kernels. This unpacks Debian 13's, with that release's own libraries and
+# loader, and leaves a command at $CACHE/criu/criu.
+unpack_criu() {
+  local tree=$CACHE/criu work libraries
+  [ ! -x "$tree/criu" ] || return 0
+  echo "Unpacking CRIU into $tree" >&2
+  work=$(mktemp -d)
+  mkdir -p "$work/lists/partial" "$work/archives/partial"
+  touch "$work/status"
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${DEBIAN_MIRROR:-http://deb.debian.org/debian} trixie main" \
+    >"$work/sources.list"
+  local apt=(apt-get -qq -o APT::Sandbox::User=root -o Debug::NoLocking=1 -o "Dir::Etc::SourceList=$work/sources.list"
+    -o Dir::Etc::SourceParts=/dev/null -o "Dir::State::Lists=$work/lists" -o "Dir::State::status=$work/status"
+    -o "Dir::Cache=$work" -o "Dir::Cache::Archives=$work/archives")
+  { "${apt[@]}" update && "${apt[@]}" install -y --download-only --no-install-recommends criu; } >&2 || return 1
+  rm -rf "$tree"
+  mkdir -p "$tree"
+  for package in "$work"/archives/{criu_,lib}*.deb; do
+    dpkg-deb -x "$package" "$tree"
+  done
+  rm -rf "$work"
+  libraries=$(dirname "$(find "$tree/usr/lib" -name libc.so.6)")
+  printf '#!/bin/sh\nexec "%s" --library-path "%s" "%s" "$@"\n' "$(find "$libraries" -name 'ld-linux*')" "$libraries" \
+    "$tree/usr/sbin/criu" >"$tree/criu"
+  chmod +x "$tree/criu"
+}

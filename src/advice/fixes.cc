@@ -82,17 +82,22 @@ Lines ShareGpu(const History& history) {
 }
 
 Lines FeedGpu() {
-  return {"DataLoader(data, num_workers=8, pin_memory=True, persistent_workers=True)", "#SBATCH --cpus-per-gpu=8"};
+  return {"DataLoader(data, num_workers=8, pin_memory=True, persistent_workers=True)", "#SBATCH --cpus-per-gpu=8",
+          "unidle run -- python train.py  # says if slow storage is the cause, which --stage cures"};
 }
 
-Lines SaveInBackground() { return {"torch.distributed.checkpoint.async_save(state, checkpoint_id=path)"}; }
+Lines SaveInBackground() {
+  return {"torch.distributed.checkpoint.async_save(state, checkpoint_id=path)",
+          "unidle run -- python train.py  # says if slow storage is the cause, which --drain cures"};
+}
 
 Lines StartWarm(const History& history) {
+  const std::string restore = "# or, as root: unidle run --criu --checkpoint-dir DIR --warm-start READY_URL -- SERVER";
   if (!OnKubernetes(history)) {
-    return {"export HF_HOME=/local/scratch/huggingface  # a node-local disk"};
+    return {"export HF_HOME=/local/scratch/huggingface  # a node-local disk", restore};
   }
   return {"volumes: [{name: models, hostPath: {path: /var/cache/models}}]",
-          "# and in the autoscaler: behavior: {scaleDown: {stabilizationWindowSeconds: 1800}}"};
+          "# and in the autoscaler: behavior: {scaleDown: {stabilizationWindowSeconds: 1800}}", restore};
 }
 
 Lines UseSmallerGpu(const History& history, const std::string& smaller_type) {
@@ -112,11 +117,12 @@ Lines EndHangs() {
 }
 
 Lines SurviveFailures(const History& history) {
+  const std::string saving = "unidle run --checkpoint-signal USR1 -- python train.py  # saves on USR1";
   const std::string restart = "torchrun --max-restarts=3 train.py  # resuming from the last checkpoint";
   if (OnKubernetes(history)) {
-    return {"terminationGracePeriodSeconds: 300  # and save a checkpoint on SIGTERM", restart};
+    return {saving, "terminationGracePeriodSeconds: 300", restart};
   }
-  return {"#SBATCH --requeue --signal=B:USR1@300  # and save a checkpoint on USR1", restart};
+  return {"srun " + saving, "#SBATCH --requeue --open-mode=append", restart};
 }
 
 Lines ShortenTimeLimit(const History& history, Duration limit) {

@@ -82,7 +82,9 @@ Result<File> Capture(const Command& command) {
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (!command.shares_input) {
+    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
   if (input.is_open()) {
     posix_spawn_file_actions_adddup2(&actions, input.descriptor(), STDIN_FILENO);
   }

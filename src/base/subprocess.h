@@ -14,7 +14,8 @@ struct Command {
   std::vector<std::string> environment;    // NAME=value entries, on top of ours.
   std::vector<std::string> drop_prefixes;  // Our variables that start with one of these are not passed on.
   Duration timeout = std::chrono::minutes{2};
-  std::string input;  // Its standard input.
+  std::string input;          // Its standard input.
+  bool shares_input = false;  // It has ours instead.
 };
 
 // Runs a command to its end and returns its output as a temporary file, positioned at the start.

@@ -35,15 +35,18 @@ struct Subcommand {
 
 Subcommand AgentCommand();
 Subcommand AuditCommand();
+Subcommand CheckpointCommand();
 Subcommand DemoCommand();
 Subcommand PackCommand();
 Subcommand PlanCommand();
 Subcommand ProfileCommand();
 Subcommand ReclaimCommand();
+Subcommand RestoreCommand();
 Subcommand RunJobCommand();
 Subcommand ScheduleCommand();
 Subcommand ServeCommand();
 Subcommand SimulateCommand();
+Subcommand StageCommand();
 Subcommand SubmitCommand();
 
 }  // namespace unidle::cli

@@ -3,8 +3,10 @@
 #include <memory>
 
 #include "base/escape.h"
+#include "cli/checkpoint_flags.h"
 #include "cli/command.h"
 #include "cli/output.h"
+#include "cli/run_data.h"
 #include "cli/settings.h"
 #include "cli/values.h"
 #include "cli/work_flags.h"
@@ -25,6 +27,8 @@ struct RunFlags {
   std::string probe_time;
   WorkFlags work;
   PriceFlags money;
+  DataFlags data;
+  CheckpointFlags saving;
   bool trace = false;
   bool probe = false;
   bool no_hook = false;
@@ -60,16 +64,22 @@ Status RunCommand(RunFlags& flags) {
   if (flags.trace && flags.no_hook) {
     return InputError("--trace needs the hook that --no-hook leaves out");
   }
+  const Checkpointing checkpointing = UNIDLE_TRY(flags.saving.Settings());
+  if ((flags.probe && checkpointing.is_on()) || (flags.trace && checkpointing.criu)) {
+    return InputError(flags.probe ? "--probe ends the job for good, so it does not go with checkpoints"
+                                  : "--trace needs the hook, which cannot be saved with --criu");
+  }
   UNIDLE_TRY(CheckTargets(flags));
   node::WrapOptions options{.command = flags.command,
                             .report = flags.report,
                             .page = flags.html,
-                            .hook = !flags.no_hook,
+                            .hook = !flags.no_hook && !checkpointing.criu,
                             .trace = (flags.trace || flags.probe) && !flags.no_hook,
                             .probe = flags.probe,
                             .probe_time = ParseDuration(flags.probe_time),
                             .quiet = flags.quiet,
-                            .colour = WantsColour(STDERR_FILENO)};
+                            .colour = WantsColour(STDERR_FILENO),
+                            .checkpointing = checkpointing};
   options.trace_after = UNIDLE_TRY(WholeNumber("--trace-after", flags.trace_after, 1, INT32_MAX / 2));
   options.trace_steps = UNIDLE_TRY(WholeNumber("--trace-steps", flags.trace_steps, 1, 1000));
   options.work = UNIDLE_TRY(flags.work.Work());
@@ -86,6 +96,7 @@ Status RunCommand(RunFlags& flags) {
     options.notes.Warn("settings_ignored", "the price settings could not be read, so prices are assumed",
                        prices.error().message);
   }
+  UNIDLE_TRY(flags.data.Apply(options));
   node::Wrap(std::move(options));
 }
 
@@ -110,12 +121,16 @@ Subcommand RunJobCommand() {
     option.is_setting = false;
     options.push_back(std::move(option));
   }
+  std::ranges::move(flags->saving.Options(), std::back_inserter(options));
+  std::ranges::move(flags->data.Options(), std::back_inserter(options));
   std::ranges::move(flags->work.Options(), std::back_inserter(options));
   return {"run",
           "Run a command unchanged, and say what wastes its GPUs: unidle run [OPTIONS] -- COMMAND...",
           "  unidle run -- python train.py\n"
           "  unidle run --probe --html run.html -- torchrun --nproc-per-node 4 train.py\n"
-          "  srun unidle run --report run.json -- python train.py",
+          "  srun unidle run --report run.json -- python train.py\n"
+          "  srun unidle run --checkpoint-signal USR1 -- python train.py\n"
+          "  unidle run --criu --checkpoint-dir images --checkpoint-every auto -- python train.py",
           options,
           [flags] { return RunCommand(*flags); },
           &flags->command};

@@ -10,11 +10,13 @@
 
 #include "base/escape.h"
 #include "base/text.h"
+#include "cli/checkpoint_flags.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/values.h"
 #include "controller/kubernetes_job.h"
 #include "formats/plan/readers.h"
+#include "model/gpu_models.h"
 #include "model/offer.h"
 #include "report/submit_report.h"
 #include "report/terminal.h"
@@ -37,6 +39,8 @@ struct SubmitFlags {
   std::vector<std::string> command, mounts, variables;
   std::string partition, qos;
   std::string name_space, scheduler, queue, pod_group, gpu_label, kubeconfig, context;
+  std::string unidle;
+  CheckpointFlags saving;
   bool pyxis = false;
   bool force = false;
   bool apply = false;
@@ -90,6 +94,34 @@ Status ChangeChoice(const SubmitFlags& flags, Choice& choice) {
   return {};
 }
 
+Status AddCheckpointing(SubmitFlags& flags, std::string_view target, Submission& submission) {
+  Choice& choice = submission.choice;
+  submission.checkpointing = UNIDLE_TRY(flags.saving.Settings());
+  if (!submission.checkpointing.is_on()) {
+    return flags.unidle.empty() ? Status() : InputError("--unidle goes with --checkpoint-signal or --criu");
+  }
+  if (target == "skypilot") {
+    return InputError("checkpoints are for Slurm and Kubernetes; SkyPilot restarts a job by its own rules");
+  }
+  submission.wrapper = {flags.unidle.empty() ? "unidle" : flags.unidle, "run"};
+  std::ranges::move(flags.saving.Words(), std::back_inserter(submission.wrapper));
+  submission.wrapper.emplace_back("--");
+  if (!submission.checkpointing.criu) {
+    return {};
+  }
+  if (choice.nodes * choice.gpus_per_node > 1) {
+    return InputError(
+        "--criu cannot save ranks that talk through NCCL; let the job save itself, with --checkpoint-signal");
+  }
+  // The GPU's memory passes through the host's.
+  const GpuModel* gpu = MatchGpu(choice.gpu, BundledGpus()).model;
+  if (flags.memory.empty() && gpu == nullptr) {
+    return InputError("give --memory with room for the memory of " + Quoted(choice.gpu) + ", which --criu moves there");
+  }
+  choice.host_bytes_per_node += flags.memory.empty() ? gpu->memory_gb * (1 << 30) : 0;
+  return {};
+}
+
 Result<Submission> SubmissionFrom(const SubmitFlags& flags) {
   const int number = UNIDLE_TRY(WholeIfGiven("--option", flags.option, 1, 100'000)).value_or(1);
   Submission submission{.choice = UNIDLE_TRY(ReadChoice(flags.plan, static_cast<std::size_t>(number))),
@@ -129,9 +161,9 @@ Notes Cautions(const Submission& submission, std::string_view target) {
     notes.Warn("gpu_type_guessed",
                "the cluster's name for this GPU is a guess; give --gpu-type, or plan with --cluster", choice.gpu);
   }
-  if (target != "skypilot" && choice.spot) {
+  if (target != "skypilot" && choice.spot && submission.wrapper.empty()) {
     notes.Warn("spot_not_restarted",
-               "this is a spot offer, and only SkyPilot is asked to start the job again when it is lost");
+               "this is a spot offer, and the job is lost with its node; see --checkpoint-signal and --criu");
   }
   if (target != "skypilot" && choice.is_confined) {
     notes.Warn("region_unchecked",
@@ -182,7 +214,7 @@ Result<Outcome> Submit(const SubmitFlags& flags, std::string_view target, const 
   return outcome;
 }
 
-Status RunCommand(const SubmitFlags& flags, const std::vector<Option>& options) {
+Status RunCommand(SubmitFlags& flags, const std::vector<Option>& options) {
   if (flags.plan.empty() || flags.to.empty()) {
     return InputError("name a saved plan, and where to run it: --to slurm, kubernetes or skypilot");
   }
@@ -193,8 +225,13 @@ Status RunCommand(const SubmitFlags& flags, const std::vector<Option>& options) 
       return InputError(fmt::format("{} is for {}", option.name, option.group));
     }
   }
-  const Submission submission = UNIDLE_TRY(SubmissionFrom(flags));
+  Submission submission = UNIDLE_TRY(SubmissionFrom(flags));
+  UNIDLE_TRY(AddCheckpointing(flags, target, submission));
   Notes notes = Cautions(submission, target);
+  if (!submission.wrapper.empty() && (flags.pyxis || target == "kubernetes")) {
+    notes.Warn("unidle_in_image", flags.pyxis ? "the image must hold unidle, and Slurm's commands for the requeue"
+                                              : "the image or a mount must hold unidle; --unidle says where");
+  }
   const Result<Outcome> outcome = Submit(flags, target, submission, notes);
   std::cerr << TerminalWarnings(notes);
   UNIDLE_TRY(outcome);
@@ -210,7 +247,7 @@ Status RunCommand(const SubmitFlags& flags, const std::vector<Option>& options) 
 Subcommand SubmitCommand() {
   const auto flags = std::make_shared<SubmitFlags>();
   constexpr const char* kJob = "The job";
-  const std::vector<Option> options = {
+  std::vector<Option> options = {
       {"plan", &flags->plan, "PLAN", "From unidle plan --save, or - for its --json"},
       {"--to", &flags->to, "NAME", "slurm, kubernetes or skypilot"},
       {"--option", &flags->option, "N", "Which of the plan's options (1)"},
@@ -228,6 +265,7 @@ Subcommand SubmitCommand() {
       {"--time-limit", &flags->time_limit, "TIME", "Instead of the plan's", kJob},
       {"--cpus", &flags->cpus, "N", "For each node, likewise", kJob},
       {"--memory", &flags->memory, "SIZE", "For each node, likewise", kJob},
+      {"--unidle", &flags->unidle, "PATH", "Where the job finds unidle, for checkpoints (on its PATH)", kJob},
       {"--partition", &flags->partition, "NAME", "A partition", kSlurm},
       {"--qos", &flags->qos, "NAME", "A QOS", kSlurm},
       {"--pyxis", &flags->pyxis, "", "Run the image with Pyxis, not Apptainer", kSlurm},
@@ -239,11 +277,13 @@ Subcommand SubmitCommand() {
       {"--kubeconfig", &flags->kubeconfig, "FILE", "Instead of $KUBECONFIG or ~/.kube/config", kKubernetes},
       {"--context", &flags->context, "NAME", "Instead of the current one", kKubernetes},
   };
+  std::ranges::move(flags->saving.Options(), std::back_inserter(options));
   return {"submit",
           "Run a command on a plan's hardware, through Slurm, Kubernetes or SkyPilot",
           "  unidle submit plan.json --to slurm --account vision -- python train.py\n"
           "  unidle submit plan.json --to kubernetes --image pytorch/pytorch --mount data:/data --apply -- python "
           "train.py\n"
+          "  unidle submit plan.json --to slurm --checkpoint-signal USR1 -- python train.py\n"
           "  unidle submit plan.json --option 3 --to skypilot -- python train.py > task.yaml",
           options,
           [flags, options] { return RunCommand(*flags, options); },

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -90,10 +91,39 @@ Object Environment(const Submission& submission) {
   return variables;
 }
 
+bool IsRestarted(const Submission& submission) {
+  return submission.checkpointing.is_on() && !submission.checkpointing.is_warm();
+}
+
+// A pod that was saved or taken away is replaced, and is no failure. The peers that it leaves do fail.
+Object Restarts(int nodes) {
+  constexpr int kRoundsOfFailedPeers = 6;
+  const Object saved = {{"containerName", "main"}, {"operator", "In"}, {"values", {kStoppedPartWay}}};
+  const Object disrupted = {{"type", "DisruptionTarget"}, {"status", "True"}};
+  const Object rules = Object::array({{{"action", "Ignore"}, {"onExitCodes", saved}},
+                                      {{"action", "Ignore"}, {"onPodConditions", Object::array({disrupted})}}});
+  return {{"backoffLimit", kRoundsOfFailedPeers * (nodes - 1)}, {"podFailurePolicy", {{"rules", rules}}}};
+}
+
+Status CheckImagesOutlastPod(const Submission& submission) {
+  const std::filesystem::path folder =
+      (std::filesystem::path(submission.workdir) / submission.checkpointing.folder).lexically_normal();
+  const auto holds_it = [&](const Mount& mount) {
+    const std::filesystem::path inside =
+        folder.lexically_relative(std::filesystem::path(mount.target).lexically_normal());
+    return !mount.read_only && !inside.empty() && *inside.begin() != "..";
+  };
+  if (submission.checkpointing.criu && std::ranges::none_of(submission.mounts, holds_it)) {
+    return InputError("--checkpoint-dir would be lost with its pod; put it under a --mount that can be written");
+  }
+  return {};
+}
+
 Object PodSpec(const Submission& submission, const KubernetesOptions& options, std::vector<std::string> command) {
   const Choice& choice = submission.choice;
   const char* resource = submission.IsAmd() ? "amd.com/gpu" : "nvidia.com/gpu";
   const std::string memory = fmt::format("{}Mi", submission.HostMebibytes());
+  command.insert(command.begin(), submission.wrapper.begin(), submission.wrapper.end());
   std::ranges::transform(command, command.begin(), Literal);
   Object container = {{"name", "main"},
                       {"image", submission.image},
@@ -104,6 +134,15 @@ Object PodSpec(const Submission& submission, const KubernetesOptions& options, s
                         {"limits", {{"memory", memory}, {resource, choice.gpus_per_node}}}}}};
   if (!submission.workdir.empty()) {
     container["workingDir"] = submission.workdir;
+  }
+  // Not a privileged container, which would see every GPU of its node.
+  if (submission.checkpointing.criu) {
+    container["securityContext"] = {
+        {"runAsUser", 0},
+        {"capabilities",
+         {{"add", {"CHECKPOINT_RESTORE", "NET_ADMIN", "SYS_ADMIN", "SYS_PTRACE", "SYS_RESOURCE", "SYS_TIME"}}}},
+        {"seccompProfile", {{"type", "Unconfined"}}},
+        {"appArmorProfile", {{"type", "Unconfined"}}}};
   }
   // Data loaders and NCCL need more shared memory than a container's 64 MB.
   Object volumes = Object::array({{{"name", "shm"}, {"emptyDir", {{"medium", "Memory"}}}}});
@@ -116,6 +155,10 @@ Object PodSpec(const Submission& submission, const KubernetesOptions& options, s
     container["volumeMounts"].push_back({{"name", name}, {"mountPath", mount.target}, {"readOnly", mount.read_only}});
   }
   Object spec = {{"restartPolicy", "Never"}};
+  if (IsRestarted(submission)) {
+    spec["terminationGracePeriodSeconds"] =
+        std::chrono::ceil<std::chrono::seconds>(submission.checkpointing.Lead(Duration::max())).count();
+  }
   // On the Job, the limit would count the time in the queue too.
   if (submission.minutes) {
     spec["activeDeadlineSeconds"] = std::int64_t{*submission.minutes} * 60;
@@ -193,6 +236,10 @@ Result<std::vector<Manifest>> Manifests(const Submission& submission, const Kube
   }
   metadata["labels"] = {{"app.kubernetes.io/name", submission.name}, {"app.kubernetes.io/managed-by", "unidle"}};
   Object job = {{"backoffLimit", 0}};
+  UNIDLE_TRY(CheckImagesOutlastPod(submission));
+  if (IsRestarted(submission)) {
+    job.update(Restarts(nodes));
+  }
   if (nodes > 1) {
     job.update({{"completionMode", "Indexed"}, {"completions", nodes}, {"parallelism", nodes}});
   }

@@ -33,6 +33,21 @@ std::string GresOf(const Submission& submission) {
   return fmt::format("gpu:{}{}", type == "any" ? "" : type + ":", choice.gpus_per_node);
 }
 
+// The warning is SIGURG, since Slurm may send it to every process and others would kill some.
+Result<std::string> RequeueDirectives(const Submission& submission) {
+  const Checkpointing& checkpointing = submission.checkpointing;
+  if (checkpointing.criu && !submission.image.empty()) {
+    return InputError("on Slurm, --criu cannot save a container; leave out --image, or use --checkpoint-signal");
+  }
+  if (checkpointing.is_warm()) {
+    return "";
+  }
+  constexpr std::chrono::seconds kLongestWarning{65535};
+  const Duration lead = checkpointing.Lead(std::chrono::minutes{submission.minutes.value_or(INT32_MAX)});
+  return fmt::format("#SBATCH --requeue\n#SBATCH --open-mode=append\n#SBATCH --signal=URG@{}\n",
+                     std::min(std::chrono::ceil<std::chrono::seconds>(lead), kLongestWarning).count());
+}
+
 struct Container {
   std::vector<std::string> srun;    // Its options.
   std::vector<std::string> before;  // What comes before the command.
@@ -88,6 +103,9 @@ Result<std::string> SbatchScript(const Submission& submission, const SlurmOption
            {"qos", options.qos}}) {
     script += UNIDLE_TRY(Directive(name, value));
   }
+  if (!submission.wrapper.empty()) {
+    script += UNIDLE_TRY(RequeueDirectives(submission));
+  }
   script += "set -eu\n\n";
   const Container container = UNIDLE_TRY(ContainerOf(submission, options.pyxis));
   if (!submission.workdir.empty() && submission.image.empty()) {
@@ -111,6 +129,7 @@ Result<std::string> SbatchScript(const Submission& submission, const SlurmOption
   } else {
     words.emplace_back("--");
   }
+  words.insert(words.end(), submission.wrapper.begin(), submission.wrapper.end());
   words.insert(words.end(), container.before.begin(), container.before.end());
   // srun takes a lone colon for the start of another job step.
   const std::vector<std::string> command = UNIDLE_TRY(NodeCommand(submission));

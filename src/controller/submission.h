@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "model/checkpointing.h"
 #include "model/choice.h"
 
 // A command on the hardware of a plan's option.
@@ -32,6 +33,8 @@ struct Submission {
   std::vector<Mount> mounts;
   std::string account;
   std::string workdir;
+  Checkpointing checkpointing;
+  std::vector<std::string> wrapper;  // The `unidle run ... --` that does that; empty for none.
 
   [[nodiscard]] bool IsAmd() const { return choice.gpu.starts_with("MI"); }
   [[nodiscard]] std::int64_t HostMebibytes() const;

@@ -63,7 +63,20 @@ void Witness(const File& channel) {
   }
 }
 
-// A closed standard descriptor must stay closed for the job, and must not be taken by one of our files.
+std::optional<siginfo_t> Await(const sigset_t& signals, Duration timeout) {
+  const timespec patience{timeout / 1s, std::chrono::nanoseconds(timeout % 1s).count()};
+  siginfo_t info{};
+  return sigtimedwait(&signals, &info, &patience) > 0 ? std::optional(info) : std::nullopt;
+}
+
+sigset_t All() {
+  sigset_t all;
+  sigfillset(&all);
+  return all;
+}
+
+}  // namespace
+
 void FillStandardDescriptors() {
   for (int descriptor = 0; descriptor <= STDERR_FILENO; ++descriptor) {
     if (fcntl(descriptor, F_GETFD) < 0) {
@@ -72,37 +85,33 @@ void FillStandardDescriptors() {
   }
 }
 
-// So that the other end of a pipe sees the job close it.
 void LetGoOfInputAndOutput() {
   const File nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
   dup2(nothing.descriptor(), STDIN_FILENO);
   dup2(nothing.descriptor(), STDOUT_FILENO);
 }
 
-}  // namespace
+sigset_t BlockSignals() {
+  const sigset_t all = All();
+  sigset_t before;
+  sigprocmask(SIG_SETMASK, &all, &before);
+  return before;
+}
 
-std::expected<Child, int> Child::Start(const std::vector<std::string>& command) {
+std::expected<pid_t, int> Spawn(const std::vector<std::string>& command, const std::function<void()>& prepare) {
   std::vector<std::string> words = command;
   std::vector<char*> arguments;
   std::ranges::transform(words, std::back_inserter(arguments), [](std::string& word) { return word.data(); });
   arguments.push_back(nullptr);
-  FillStandardDescriptors();
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     return std::unexpected(errno);
   }
   const File failures(ends[0]);
   File failure(ends[1]);
-  sigset_t all;
-  sigset_t inherited;
-  sigfillset(&all);
-  sigprocmask(SIG_SETMASK, &all, &inherited);
-  // If SIGCHLD is ignored, there is no exit status to wait for.
-  const sighandler_t on_child = std::signal(SIGCHLD, SIG_DFL);
   const pid_t pid = fork();
   if (pid == 0) {
-    std::signal(SIGCHLD, on_child);
-    sigprocmask(SIG_SETMASK, &inherited, nullptr);
+    prepare();
     execvp(arguments[0], arguments.data());
     const int error = errno;
     _exit(failure.Write(BytesOf(error)) ? 127 : 126);
@@ -112,6 +121,25 @@ std::expected<Child, int> Child::Start(const std::vector<std::string>& command) 
   if (pid < 0 || failures.Read({reinterpret_cast<char*>(&error), sizeof error}) == sizeof error) {
     return std::unexpected(error);
   }
+  return pid;
+}
+
+std::expected<Child, int> Child::Start(const std::vector<std::string>& command) {
+  FillStandardDescriptors();
+  const sigset_t inherited = BlockSignals();
+  // If SIGCHLD is ignored, there is no exit status to wait for.
+  const sighandler_t on_child = std::signal(SIGCHLD, SIG_DFL);
+  const std::expected<pid_t, int> pid = Spawn(command, [&] {
+    std::signal(SIGCHLD, on_child);
+    sigprocmask(SIG_SETMASK, &inherited, nullptr);
+  });
+  if (!pid) {
+    return std::unexpected(pid.error());
+  }
+  return Adopt(*pid);
+}
+
+Child Child::Adopt(pid_t pid) {
   LetGoOfInputAndOutput();
   Child child(pid);
   if (Result<Helper> witness = Helper::Start("job-witness", Witness)) {
@@ -120,72 +148,85 @@ std::expected<Child, int> Child::Start(const std::vector<std::string>& command) 
   return child;
 }
 
-void Child::Forward(const siginfo_t& info) {
+bool Child::AlsoReachedJob(const siginfo_t& info) {
   const std::string question(BytesOf(Question{info.si_signo, info.si_pid}));
-  bool witnessed = false;
-  if (witness_ && Send(witness_->channel(), question)) {
-    // An answer may be to an earlier question that was given up on.
-    std::optional<std::string> answer;
-    do {
-      answer = Receive(witness_->channel(), 1s);
-    } while (answer && !answer->empty() && !answer->starts_with(question));
-    witnessed = answer == question + "y";
+  if (!witness_ || !Send(witness_->channel(), question)) {
+    return false;
   }
-  if (info.si_pid == pid_ && info.si_code == SI_USER) {
-    return;  // It signalled its parent.
-  }
-  if (!witnessed || getpgid(pid_) != getpgrp()) {
+  // An answer may be to an earlier question that was given up on.
+  std::optional<std::string> answer;
+  do {
+    answer = Receive(witness_->channel(), 1s);
+  } while (answer && !answer->empty() && !answer->starts_with(question));
+  const pid_t group = getpgid(pid_);
+  return answer == question + "y" && (group == getpgrp() || group < 0);
+}
+
+void Child::Forward(const siginfo_t& info) {
+  const bool signalled_its_parent = info.si_pid == pid_ && info.si_code == SI_USER;
+  if (!AlsoReachedJob(info) && !signalled_its_parent) {
     kill(pid_, info.si_signo);
   }
 }
 
-Exit Child::Wait(const std::function<void(pid_t)>& reaped) {
-  sigset_t all;
-  sigfillset(&all);
-  const std::optional<IoSample> io_before = SampleIo(getpid());
-  bool asked_to_stop = false;
-  bool stopped = false;
-  while (true) {
-    Exit exit;
-    while (const pid_t pid = std::max(0, wait4(-1, &exit.status, WNOHANG | WUNTRACED | WCONTINUED, &exit.usage))) {
-      const bool ended = WIFEXITED(exit.status) || WIFSIGNALED(exit.status);
-      if (pid == pid_ && ended) {
-        // Reaping adds a child's I/O to ours, of which there has been none since it started.
-        if (const auto now = SampleIo(getpid()); now && io_before) {
-          exit.io = {now->read_bytes - io_before->read_bytes, now->written_bytes - io_before->written_bytes};
-        }
-        witness_.reset();
-        return exit;
+std::optional<Exit> Child::Reap(const Reaped& reaped) {
+  if (!io_before_) {
+    io_before_ = SampleIo(getpid());
+  }
+  Exit exit;
+  while (const pid_t pid = std::max(0, wait4(-1, &exit.status, WNOHANG | WUNTRACED | WCONTINUED, &exit.usage))) {
+    const bool ended = WIFEXITED(exit.status) || WIFSIGNALED(exit.status);
+    if (pid == pid_ && ended) {
+      // Reaping adds a child's I/O to ours, of which there has been next to none since it started.
+      if (const auto now = SampleIo(getpid()); now && io_before_) {
+        exit.io = {now->read_bytes - io_before_->read_bytes, now->written_bytes - io_before_->written_bytes};
       }
-      if (pid == pid_) {
-        stopped = WIFSTOPPED(exit.status);
-      } else if (ended) {
-        reaped(pid);
-        if (witness_) {
-          witness_->NoteReaped(pid);
-        }
+      return exit;
+    }
+    if (pid == pid_) {
+      stopped_ = WIFSTOPPED(exit.status);
+    } else if (ended) {
+      reaped(pid);
+      if (witness_) {
+        witness_->NoteReaped(pid);
       }
-    }
-    // After Ctrl-Z the shell waits for us to stop. A job that only a debugger stopped will go on without our being
-    // told.
-    if (asked_to_stop && stopped) {
-      asked_to_stop = false;
-      raise(SIGSTOP);
-    }
-    siginfo_t info{};
-    if (sigwaitinfo(&all, &info) > 0 && info.si_signo != SIGCHLD && info.si_pid != getpid()) {
-      asked_to_stop = info.si_signo == SIGTSTP || info.si_signo == SIGTTIN || info.si_signo == SIGTTOU ||
-                      (asked_to_stop && info.si_signo != SIGCONT);
-      Forward(info);
     }
   }
+  return std::nullopt;
 }
 
-bool Interrupted() {
-  const sigset_t stops = Only({SIGINT, SIGTERM, SIGQUIT});
-  const timespec now{};
-  return sigtimedwait(&stops, nullptr, &now) > 0;
+std::optional<Exit> Child::WaitFor(Duration timeout, const Reaped& reaped, const Intercept& intercept) {
+  if (const std::optional<Exit> exit = Reap(reaped)) {
+    return exit;
+  }
+  // After Ctrl-Z the shell waits for us to stop. A job that only a debugger stopped will go on without our being told.
+  if (asked_to_stop_ && stopped_) {
+    asked_to_stop_ = false;
+    raise(SIGSTOP);
+  }
+  const std::optional<siginfo_t> info = Await(All(), timeout);
+  if (info && info->si_signo != SIGCHLD && info->si_pid != getpid() && !intercept(*info)) {
+    const int signal = info->si_signo;
+    asked_to_stop_ =
+        signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU || (asked_to_stop_ && signal != SIGCONT);
+    Forward(*info);
+  }
+  return std::nullopt;
 }
+
+Exit Child::Wait(const Reaped& reaped) {
+  std::optional<Exit> exit;
+  while (!exit) {
+    exit = WaitFor(1h, reaped, [](const siginfo_t&) { return false; });
+  }
+  return *exit;
+}
+
+std::optional<siginfo_t> AwaitSignal(std::initializer_list<int> signals, Duration timeout) {
+  return Await(Only(signals), timeout);
+}
+
+bool Interrupted() { return AwaitSignal({SIGINT, SIGTERM, SIGQUIT}, {}).has_value(); }
 
 void ExitLike(int status) {
   if (WIFEXITED(status)) {

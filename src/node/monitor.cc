@@ -23,7 +23,6 @@ using namespace std::chrono_literals;
 constexpr Duration kPeriod = 500ms;
 constexpr Duration kProbeOfAnything = 30s;
 constexpr Duration kProbeOfTorch = 10min;  // It ends sooner, once its trace is written.
-constexpr Duration kGrace = 10s;
 
 double SecondsOf(const timeval& time) {
   return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
@@ -44,25 +43,6 @@ bool TracesSettled(const std::vector<TorchProcess>& processes) {
   };
   return std::ranges::any_of(processes, settled) &&
          std::ranges::all_of(processes, [&](const TorchProcess& p) { return settled(p) || !p.rank || p.steps == 0; });
-}
-
-void EndTree(pid_t root) {
-  std::vector<ProcessSample> tree = SampleTree(root);
-  const auto signal_all = [&](int signal) {
-    for (const ProcessSample& process : tree) {
-      if (IsRunning(process)) {
-        kill(process.pid, signal);
-      }
-    }
-  };
-  signal_all(SIGTERM);
-  for (Duration waited{}; waited < kGrace && std::ranges::any_of(tree, IsRunning); waited += 20ms) {
-    std::this_thread::sleep_for(20ms);
-  }
-  if (!tree.empty() && IsRunning(tree[0])) {
-    std::ranges::copy(SampleTree(root), std::back_inserter(tree));
-  }
-  signal_all(SIGKILL);
 }
 
 class Watcher {
@@ -180,7 +160,7 @@ class Watcher {
         root_ && IsRunning(*root_)) {
       probed_ = true;
       Send(channel_, kProbeMessage);
-      EndTree(watch_.job);
+      EndTrees({*root_});
     }
   }
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <map>
 #include <thread>
@@ -19,6 +20,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kMostProcesses = 100'000;
+constexpr std::chrono::milliseconds kGrace{10'000};
+constexpr std::chrono::milliseconds kStep{20};
 
 std::string Read(const std::string& path) { return ReadWholeFile(path, limits::kMib).value_or(""); }
 
@@ -27,17 +30,6 @@ std::optional<std::int64_t> Field(const std::string& text, std::string_view key)
   const std::vector<std::string_view> words = SplitWords(text);
   const auto word = std::ranges::find(words, key);
   return words.end() - word < 2 ? std::nullopt : ParseInteger(word[1]);
-}
-
-std::vector<pid_t> NumberedIn(const std::string& folder) {
-  std::vector<pid_t> numbers;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    if (const auto number = ParseInteger(entry->path().filename().string())) {
-      numbers.push_back(static_cast<pid_t>(*number));
-    }
-  }
-  return numbers;
 }
 
 std::vector<pid_t> ListedChildren(pid_t pid) {
@@ -62,6 +54,17 @@ std::string CgroupFile(const char* name) {
 }
 
 }  // namespace
+
+std::vector<pid_t> NumberedIn(const std::string& folder) {
+  std::vector<pid_t> numbers;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    if (const auto number = ParseInteger(entry->path().filename().string())) {
+      numbers.push_back(static_cast<pid_t>(*number));
+    }
+  }
+  return numbers;
+}
 
 std::optional<ProcessSample> SampleProcess(pid_t pid) {
   // The name, in brackets, may hold anything. proc(5) numbers the state 3.
@@ -111,6 +114,25 @@ std::vector<ProcessSample> SampleTree(pid_t root) {
 bool IsRunning(const ProcessSample& process) {
   const auto now = SampleProcess(process.pid);
   return now && now->started == process.started && now->state != 'Z';
+}
+
+void EndTrees(const std::vector<ProcessSample>& roots) {
+  std::vector<ProcessSample> all;
+  const auto signal_all = [&](int signal) {
+    for (const ProcessSample& root : roots) {
+      std::ranges::copy(IsRunning(root) ? SampleTree(root.pid) : std::vector<ProcessSample>(), std::back_inserter(all));
+    }
+    for (const ProcessSample& process : all) {
+      if (IsRunning(process)) {
+        kill(process.pid, signal);
+      }
+    }
+  };
+  signal_all(SIGTERM);
+  for (auto left = kGrace; left > kStep && std::ranges::any_of(all, IsRunning); left -= kStep) {
+    std::this_thread::sleep_for(kStep);
+  }
+  signal_all(SIGKILL);
 }
 
 double UsableCpus() {

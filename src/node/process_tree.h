@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 namespace unidle::node {
@@ -28,6 +29,10 @@ std::optional<IoSample> SampleIo(pid_t pid);
 // The process and its descendants, parents first.
 std::vector<ProcessSample> SampleTree(pid_t root);
 bool IsRunning(const ProcessSample& process);
+// Sends SIGTERM to them and all below them, and 10 seconds later SIGKILL to any that are left.
+void EndTrees(const std::vector<ProcessSample>& roots);
+// The entries of a folder in /proc that are numbers.
+std::vector<pid_t> NumberedIn(const std::string& folder);
 
 // Of this process: its affinity, within its cgroup's quota.
 double UsableCpus();

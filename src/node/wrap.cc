@@ -2,17 +2,17 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <climits>
-#include <cstring>
 #include <ctime>
 #include <fstream>
 #include <iostream>
 
 #include "base/escape.h"
 #include "base/text.h"
-#include "node/child.h"
+#include "node/job.h"
 #include "node/monitor.h"
 
 namespace unidle::node {
@@ -104,6 +104,14 @@ bool Conclude(const Helper& monitor, const Exit& exit, const WrapOptions& option
   return probed;
 }
 
+bool Finish(const WrapOptions& options) {
+  const Status finished = options.finish ? options.finish() : Status();
+  if (!finished) {
+    std::cerr << "unidle: " << ForTerminal(finished.error().message) << "\n";
+  }
+  return finished.has_value();
+}
+
 }  // namespace
 
 void Wrap(WrapOptions options) {
@@ -119,24 +127,32 @@ void Wrap(WrapOptions options) {
     }
   };
   watch.began = std::chrono::steady_clock::now();
-  auto child = Child::Start(options.command);
-  if (!child) {
-    std::cerr << "unidle: cannot run " << Quoted(options.command[0]) << ": " << std::strerror(child.error()) << "\n";
+  Started job = StartJob(options.command, options.checkpointing);
+  if (!job) {
+    std::cerr << (job.error().message.empty() ? "" : "unidle: " + ForTerminal(job.error().message) + "\n");
     remove_hook();
-    _exit(child.error() == ENOENT ? 127 : 126);
+    Finish(options);
+    _exit(job.error().exit_code);
   }
-  watch.job = child->pid();
+  watch.job = (*job)->pid();
   Exit exit;
   bool probed = false;
   if (Result<Helper> monitor = Helper::Start("job-monitor", [&](const File& channel) { Monitor(watch, channel); })) {
-    exit = child->Wait([&](pid_t pid) { monitor->NoteReaped(pid); });
+    exit = (*job)->Wait([&](pid_t pid) { monitor->NoteReaped(pid); });
     probed = Conclude(*monitor, exit, options);
   } else {
     std::cerr << "unidle: cannot measure the job, which goes on: " << monitor.error().message << "\n";
-    exit = child->Wait([](pid_t) {});
+    exit = (*job)->Wait([](pid_t) {});
     remove_hook();
   }
-  ExitLike(probed ? 0 : exit.status);
+  const int status = probed ? 0 : exit.status;
+  const bool is_finished = Finish(options);
+  // A job whose results are not safe keeps its images.
+  if (is_finished || status != 0) {
+    (*job)->Leave();
+  }
+  job->reset();
+  ExitLike(!is_finished && status == 0 ? W_EXITCODE(1, 0) : status);
 }
 
 }  // namespace unidle::node

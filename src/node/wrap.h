@@ -1,11 +1,14 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/error.h"
 #include "base/time.h"
+#include "model/checkpointing.h"
 #include "model/notes.h"
 #include "model/price.h"
 #include "profile/efficiency.h"
@@ -24,9 +27,13 @@ struct WrapOptions {
   std::optional<Duration> probe_time;
   bool quiet = false;
   bool colour = false;
+  Checkpointing checkpointing;
   profile::StatedWork work;
   PriceList prices;
   Notes notes;
+  // Called once the job has ended or could not start, with all signals blocked, and before the job is requeued. If it
+  // fails, a job that succeeded exits with 1.
+  std::function<Status()> finish;
 };
 
 // Runs the command and ends this process as it ended. This process only passes signals on; a helper does the measuring

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from browsers import chromium
 from gpu_cluster import gpu_cluster
+from imaging import Imaging
 from kube.cluster import Cluster, prepare
 from kube.control_plane import ControlPlane
 from servers import TOOLS, running, wait_for
@@ -67,6 +68,11 @@ def slurm_with_cgroups():
     """A GpuCluster: the same two nodes, with real cgroups, fake GPUs that jobs can use, and room for daemons."""
     with gpu_cluster() as started:
         yield started
+
+
+@pytest.fixture
+def imaging(run):
+    return Imaging(run)
 
 
 @pytest.fixture

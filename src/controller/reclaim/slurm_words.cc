@@ -6,11 +6,10 @@
 #include <vector>
 
 #include "base/text.h"
+#include "model/reclaim_mark.h"
 
 namespace unidle::reclaim {
 namespace {
-
-constexpr std::string_view kOpening = "[unidle: ";
 
 // What follows the key and its '=', up to the next separator.
 std::optional<std::string> ValueAfter(std::string_view comment, std::string_view key) {
@@ -46,11 +45,11 @@ std::optional<Signal> ParseSignal(std::string_view text) {
 
 std::string WithWarning(std::string_view comment, std::string_view message) {
   const std::string own = WithoutWarning(comment);
-  return fmt::format("{}{}{}{}]", own, own.empty() ? "" : " ", kOpening, message);
+  return fmt::format("{}{}{}{}]", own, own.empty() ? "" : " ", kWarningOpening, message);
 }
 
 std::string WithoutWarning(std::string_view comment) {
-  const std::size_t from = comment.rfind(kOpening);
+  const std::size_t from = comment.rfind(kWarningOpening);
   const std::size_t to = comment.find(']', from);
   if (to == std::string_view::npos) {
     return std::string(comment);
