@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import subprocess
 import sys
 
@@ -134,3 +136,38 @@ def test_a_command_that_starts_its_own_ranks_is_not_launched_twice(submit):
 
 def test_a_command_in_one_pair_of_quotes_is_refused(submit):
     assert "is no program" in submit.refusal(submit.planned(*WORK, *whole()), "--to", "slurm", "--", "python a.py")
+
+
+def test_a_job_that_saves_is_requeued_and_warned_in_time(submit):
+    plan = submit.planned(*WORK, *whole())
+    saving = ["--to", "slurm", "--checkpoint-signal", "USR1", "--checkpoint-wait", "2m", "--unidle", "/opt/my unidle"]
+    for limit, warning in [("10h", "URG@150"), ("4m", "URG@120")]:
+        script = submit.printed(plan, *saving, "--time-limit", limit, command=["python3", "train.py"])
+        assert f"#SBATCH --requeue\n#SBATCH --open-mode=append\n#SBATCH --signal={warning}\n" in script
+    wrapper = ["/opt/my unidle", "run", "--checkpoint-signal=USR1", "--checkpoint-wait=2m", "--"]
+    assert shlex.split(script[script.index("srun") :].replace("\\\n", ""))[-7:] == [*wrapper, "python3", "train.py"]
+
+
+def test_criu_gets_host_memory_for_the_gpus_state(submit):
+    plan = submit.planned(*WORK, *whole())
+
+    def mebibytes(*flags):
+        return int(re.search(r"--mem=(\d+)M", submit.printed(plan, "--to", "slurm", *flags, command=["true"]))[1])
+
+    criu = ["--criu", "--checkpoint-dir", "images"]
+    assert (mebibytes(*criu) - mebibytes(), mebibytes(*criu, "--memory", "100G")) == (80 * 1024, 100 * 1024)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "flags", "cause"),
+    [
+        (2, "--to slurm --criu --checkpoint-dir d", "cannot save ranks"),
+        (1, "--to slurm --criu --checkpoint-dir d --image i", "cannot save a container"),
+        (1, "--to kubernetes --image i --criu --checkpoint-dir /data2/d --mount data:/data", "lost with its pod"),
+        (1, "--to kubernetes --image i --criu --checkpoint-dir /data/d --mount data:/data:ro", "lost with its pod"),
+        (1, "--to skypilot --checkpoint-signal USR1", "for Slurm and Kubernetes"),
+        (1, "--to slurm --unidle /opt/unidle", "goes with --checkpoint-signal"),
+    ],
+)
+def test_checkpoints_that_could_not_work_are_refused(submit, gpus, flags, cause):
+    assert cause in submit.refusal(submit.planned(*WORK, *whole(gpus)), *flags.split(), "--", "python3", "train.py")

@@ -129,3 +129,21 @@ def test_a_job_of_two_nodes_is_created_as_it_is_printed(submit, plane):
     ]:
         assert said in submit.refusal(plan, *flags, *more, "--apply", "--", "true", status=1)
     assert kubectl("get", "jobs", "-o", "name").split() == ["job.batch/direct", "job.batch/printed"]
+
+
+def test_a_pod_that_is_saved_is_replaced_and_has_time_to_save(submit, plane):
+    path = plane.kubeconfig({"token": "admin-token"})
+    flags = ["--to", "kubernetes", "--image", "org/img:1", "--mount", "data:/data", "--kubeconfig", path, "--apply"]
+    flags += ["--name", "saved", "--criu", "--checkpoint-dir", "images", "--workdir", "/data/run"]
+    submit.printed(submit.planned("--tokens", "1B", *whole()), *flags, command=["python", "train.py"])
+    kubectl = [program("kubectl"), "--kubeconfig", path]
+    job = json.loads(subprocess.check_output([*kubectl, "get", "job/saved", "-o", "json"]))["spec"]
+    subprocess.run([*kubectl, "delete", "job/saved", "--wait=false"], check=True)
+    saved, disrupted = job["podFailurePolicy"]["rules"]
+    assert (saved["action"], saved["onExitCodes"]["values"], job["podReplacementPolicy"]) == ("Ignore", [75], "Failed")
+    assert (disrupted["action"], disrupted["onPodConditions"][0]["type"]) == ("Ignore", "DisruptionTarget")
+    pod = job["template"]["spec"]
+    (container,) = pod["containers"]
+    assert container["command"] == ["unidle", "run", "--criu", "--checkpoint-dir=images", "--", "python", "train.py"]
+    assert (pod["terminationGracePeriodSeconds"], job["backoffLimit"]) == (330, 0)
+    assert "SYS_ADMIN" in container["securityContext"]["capabilities"]["add"]

@@ -5,11 +5,13 @@ import re
 import shlex
 import signal
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 from reclaiming import RECLAIMED, WARNED, Reclaimer, background, watched_world
 from servers import wait_for
 
+from stopping import PYTHON, SAVER, words
 from support import near
 
 AS_OWNER = "setpriv --reuid nobody --regid nogroup --clear-groups"
@@ -288,6 +290,21 @@ def test_a_job_that_asked_for_a_signal_gets_it_and_time_to_save(site, reclaim):
     assert reclaim.steps(asking[0]) == [*WARNED, "signalling", "signalled", "stopping", "reclaimed"]
     wait_for(lambda: site.show(plain, "State") == "PENDING", "the requeue")
     assert (site.show(plain, "RestartCnt"), "unidle" in site.show(plain, "Comment")) == ("1", False)
+
+
+@pytest.mark.parametrize(("action", "state", "restarts"), [("requeue", "PENDING", "1"), ("cancel", "FAILED", "0")])
+def test_a_job_under_unidle_run_saves_and_is_requeued_only_by_that_rule(site, reclaim, action, state, restarts):
+    folder = Path(site.shell(f"mkdir -m 777 {action}; cd {action}; pwd").strip())
+    (folder / "job.py").write_text(SAVER)
+    script = f"srun unidle run --checkpoint-signal USR1 -- {PYTHON} job.py USR1 0"
+    job = site.use(site.submit(f"--gres=gpu:1 --requeue --signal=URG@60 -D {folder}", script), 0)
+    wait_for(lambda: words(folder / "notes0"), "the job's start")
+    reclaim.rules |= {"action": action, "checkpoint_wait": "1h"}
+    reclaim.bring_to("signal", job)
+    reclaim.apply()
+    wait_for(lambda: site.show(job, "State") == state, "the job's end")
+    reclaim.reclaim(job)
+    assert (words(folder / "notes0"), site.show(job, "RestartCnt")) == (["ready", "signal", "saved"], restarts)
 
 
 def test_sessions_steps_tasks_and_components_get_their_own_signal(site, reclaim):
