@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/system_files.h"
+
 namespace unidle {
 namespace {
 
@@ -40,6 +42,8 @@ void ApplyHttpOptions(const HttpOptions& options, CURL* curl) {
   }
   if (!options.ca_pem.empty()) {
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
+  } else if (const std::string bundle = CaBundle(); !bundle.empty()) {
+    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
   }
   SetPem(curl, CURLOPT_CAINFO_BLOB, options.ca_pem);
   SetPem(curl, CURLOPT_SSLCERT_BLOB, options.client_certificate_pem);

@@ -33,10 +33,16 @@ struct Subcommand {
   bool rest_needs_dashes = false;            // Only those after "--", since the command takes files too.
 };
 
+// In the order of --help.
+std::vector<Subcommand> AllCommands();
+
 Subcommand AgentCommand();
 Subcommand AuditCommand();
 Subcommand CheckpointCommand();
+Subcommand CompletionsCommand();
 Subcommand DemoCommand();
+Subcommand DoctorCommand();
+Subcommand ManCommand();
 Subcommand PackCommand();
 Subcommand PlanCommand();
 Subcommand ProfileCommand();

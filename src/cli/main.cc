@@ -58,10 +58,7 @@ int Main(int argc, char** argv) {
   app.set_version_flag("--version", "unidle " UNIDLE_VERSION);
   app.require_subcommand(0, 1);
   app.get_formatter()->column_width(34);
-  const std::vector<Subcommand> commands = {AuditCommand(),   SimulateCommand(), PackCommand(),     RunJobCommand(),
-                                            ProfileCommand(), PlanCommand(),     SubmitCommand(),   CheckpointCommand(),
-                                            RestoreCommand(), StageCommand(),    ScheduleCommand(), AgentCommand(),
-                                            ServeCommand(),   ReclaimCommand(),  DemoCommand()};
+  const std::vector<Subcommand> commands = AllCommands();
   for (const Subcommand& command : commands) {
     Describe(command, *app.add_subcommand(command.name, command.summary));
     if (command.rest != nullptr && argc > 1 && command.name == argv[1]) {

@@ -28,7 +28,19 @@ bool HidesJobs(std::string_view config) {
   });
 }
 
-// PrivateData=jobs, in slurm.conf or slurmdbd.conf, hides other users' jobs from all but operators.
+Status Collect(const SlurmExport& wanted, Records& records) {
+  const std::string name =
+      Join({wanted.arguments.begin(), wanted.arguments.begin() + (wanted.arguments[0] == "sacct" ? 1 : 4)}, " ");
+  File output = UNIDLE_TRY(Capture(SlurmCommand(wanted.arguments)));
+  if (output.Size() == 0 && !wanted.essential) {
+    return {};
+  }
+  Input input = UNIDLE_TRY(Input::FromFile(std::move(output), name));
+  return ReadInput(input, records);
+}
+
+}  // namespace
+
 bool SeesAllJobs() {
   if (geteuid() == 0) {
     return true;
@@ -47,19 +59,6 @@ bool SeesAllJobs() {
                                 .value_or("");
   return ContainsAny(level, {"Operator", "Admin"}) || config.contains(std::string("= ") + me->pw_name + "(");
 }
-
-Status Collect(const SlurmExport& wanted, Records& records) {
-  const std::string name =
-      Join({wanted.arguments.begin(), wanted.arguments.begin() + (wanted.arguments[0] == "sacct" ? 1 : 4)}, " ");
-  File output = UNIDLE_TRY(Capture(SlurmCommand(wanted.arguments)));
-  if (output.Size() == 0 && !wanted.essential) {
-    return {};
-  }
-  Input input = UNIDLE_TRY(Input::FromFile(std::move(output), name));
-  return ReadInput(input, records);
-}
-
-}  // namespace
 
 std::vector<SlurmExport> SlurmExports(const std::string& from, const std::string& to) {
   const std::string fields =

@@ -18,6 +18,9 @@ struct SlurmExport {
 // `from` and `to` are in a form that sacct reads; so is "now-30days".
 std::vector<SlurmExport> SlurmExports(const std::string& from, const std::string& to);
 
+// PrivateData=jobs, in slurm.conf or slurmdbd.conf, hides other users' jobs from all but operators.
+bool SeesAllJobs();
+
 // Runs those commands and reads their output.
 Status CollectSlurm(Span period, Records& records, Progress& progress);
 

@@ -35,8 +35,8 @@ std::string JsonReport(const CheckpointCheck& check) {
                      {"kind", "checkpoint_check"},
                      {"ok", check.CanSave()},
                      {"criu", json::TextIf(check.criu)},
-                     {"pid", json::Number(check.pid)},
-                     {"processes", json::Number(check.processes)},
+                     {"pid", check.pid ? json::Out(*check.pid) : nullptr},
+                     {"processes", check.processes ? json::Out(*check.processes) : nullptr},
                      {"host_bytes", json::Number(check.host_bytes)},
                      {"gpu_bytes", json::Number(check.gpu_bytes)},
                      {"obstacles", obstacles}});

@@ -10,6 +10,7 @@
 #include "base/escape.h"
 #include "base/input_limits.h"
 #include "base/subprocess.h"
+#include "base/system_files.h"
 #include "base/text.h"
 #include "node/checkpoint/holdings.h"
 #include "node/checkpoint/socket_options.h"
@@ -21,16 +22,8 @@ constexpr const char* kLog = "criu.log";
 constexpr unsigned kSysAdmin = 21;  // The capability's number.
 
 std::string Program() {
-  if (std::string chosen = Environment("UNIDLE_CRIU"); !chosen.empty()) {
-    return chosen;
-  }
-  const std::string folders = Environment("PATH") + ":/usr/local/sbin:/usr/sbin";
-  for (const std::string_view folder : Split(folders, ':')) {
-    if (std::string path = std::string(folder) + "/criu"; !folder.empty() && access(path.c_str(), X_OK) == 0) {
-      return path;
-    }
-  }
-  return "";
+  const std::string chosen = Environment("UNIDLE_CRIU");
+  return chosen.empty() ? FindProgram("criu", "/usr/local/sbin:/usr/sbin") : chosen;
 }
 
 // Its first errors give the cause, and the later ones only say that all was given up.

@@ -199,6 +199,7 @@ Result<std::string> DeviceMapFrom(const Machine& saved) {
                     saved.gpus[0].uuid));
   }
   std::vector<std::string> pairs;
+  pairs.reserve(saved.gpus.size());
   for (std::size_t index = 0; index < saved.gpus.size(); ++index) {
     pairs.push_back(saved.gpus[index].uuid + "=" + here.gpus[index].uuid);
   }

@@ -1,0 +1,156 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+
+#include "base/text.h"
+#include "cli/command.h"
+#include "cli/output.h"
+#include "cli/values.h"
+
+namespace unidle::cli {
+namespace {
+
+using Commands = std::vector<Subcommand>;
+
+bool IsFlag(const Option& option) { return option.name.starts_with('-'); }
+bool TakesValue(const Option& option) { return !std::holds_alternative<bool*>(option.target); }
+
+// Of a value that is described as "comma|point", with spaces between; otherwise empty.
+std::string Choices(const Option& option) {
+  std::string words = option.value_name;
+  const bool is_list =
+      words.contains('|') && std::ranges::all_of(words, [](char c) { return c == '|' || (c >= 'a' && c <= 'z'); });
+  std::ranges::replace(words, '|', ' ');
+  return is_list ? words : "";
+}
+
+// The text within single quotes, where `escaped` each get a backslash, and a quote is written as `quote`.
+std::string Inside(std::string_view text, std::string_view escaped, std::string_view quote) {
+  std::string safe;
+  for (const char c : text) {
+    safe += escaped.contains(c) ? "\\" : "";
+    safe += c == '\'' ? quote : std::string_view(&c, 1);
+  }
+  return safe;
+}
+
+// Where it offers nothing, Bash offers files.
+std::string Bash(const Commands& commands) {
+  std::string names;
+  std::string flags;
+  std::string values;
+  for (const Subcommand& command : commands) {
+    names += command.name + " ";
+    flags += fmt::format("    {}) words='--help", command.name);
+    for (const Option& option : command.options) {
+      flags += IsFlag(option) ? " " + option.name : "";
+      if (!Choices(option).empty()) {
+        values += fmt::format("      '{} {}') words='{}' ;;\n", command.name,
+                              IsFlag(option) ? option.name : command.name, Choices(option));
+      }
+    }
+    flags += "' ;;\n";
+  }
+  return fmt::format(R"(_unidle() {{
+  local word=${{COMP_WORDS[COMP_CWORD]}} words='' at
+  COMPREPLY=()
+  for ((at = 1; at < COMP_CWORD; at++)); do
+    [ "${{COMP_WORDS[at]}}" != -- ] || return 0
+  done
+  if [ "$COMP_CWORD" = 1 ]; then
+    words='{}--help --version'
+  elif [[ $word != -* ]]; then
+    case "${{COMP_WORDS[1]}} ${{COMP_WORDS[COMP_CWORD - 1]}}" in
+{}    esac
+  else
+    case ${{COMP_WORDS[1]}} in
+{}    esac
+  fi
+  mapfile -t COMPREPLY < <(compgen -W "$words" -- "$word")
+}}
+complete -o default -F _unidle unidle
+)",
+                     names, values, flags);
+}
+
+std::string Zsh(const Commands& commands) {
+  const auto inside = [](std::string_view text) { return Inside(text, "\\[]:", "'\\''"); };
+  std::string names;
+  std::string cases;
+  for (const Subcommand& command : commands) {
+    names += fmt::format("      '{}:{}'\n", command.name, inside(command.summary));
+    cases += fmt::format("    {}) _arguments -S '--help[Print help]'", command.name);
+    std::string rest = "_files";
+    for (const Option& option : command.options) {
+      const std::string action = Choices(option).empty() ? "_files" : "(" + Choices(option) + ")";
+      if (IsFlag(option)) {
+        const bool repeats = std::holds_alternative<std::vector<std::string>*>(option.target);
+        cases += fmt::format(" \\\n      '{}{}[{}]{}'", repeats ? "*" : "", option.name, inside(option.help),
+                             TakesValue(option) ? ":" + inside(option.value_name) + ":" + action : "");
+      } else {
+        rest = action;
+      }
+    }
+    cases += fmt::format(" \\\n      '*:argument:{}' ;;\n", rest);
+  }
+  return fmt::format(R"(#compdef unidle
+_unidle() {{
+  if ((CURRENT == 2)); then
+    local -a names=(
+{}    )
+    _describe command names
+    return
+  fi
+  shift words
+  ((CURRENT--))
+  case $words[1] in
+{}  esac
+}}
+if [[ $zsh_eval_context[-1] == loadautofunc ]]; then _unidle "$@"; else compdef _unidle unidle; fi
+)",
+                     names, cases);
+}
+
+std::string Fish(const Commands& commands) {
+  const auto inside = [](std::string_view text) { return Inside(text, "\\", "\\'"); };
+  std::string script;
+  for (const Subcommand& command : commands) {
+    script += fmt::format("complete -c unidle -n __fish_use_subcommand -f -a {} -d '{}'\n", command.name,
+                          inside(command.summary));
+    for (const Option& option : command.options) {
+      const std::string choices = Choices(option).empty() ? "" : " -f -a '" + Choices(option) + "'";
+      const std::string flag = IsFlag(option) ? " -l " + option.name.substr(2) + (TakesValue(option) ? " -r" : "") : "";
+      if (!(flag + choices).empty()) {
+        script += fmt::format("complete -c unidle -n 'contains -- {} (commandline -opc)[2]'{}{} -d '{}'\n",
+                              command.name, flag, choices, inside(option.help));
+      }
+    }
+  }
+  return script;
+}
+
+Status RunCommand(const std::string& shell) {
+  if (shell.empty()) {
+    return InputError("name a shell: bash, zsh or fish");
+  }
+  constexpr auto kShells = std::to_array<std::string_view>({"bash", "zsh", "fish"});
+  const std::size_t index = UNIDLE_TRY(OneOf("the shell", shell, kShells));
+  return Print(std::array{Bash, Zsh, Fish}.at(index)(AllCommands()));
+}
+
+}  // namespace
+
+Subcommand CompletionsCommand() {
+  const auto shell = std::make_shared<std::string>();
+  return {"completions",
+          "Print a script that completes commands and flags in your shell",
+          "  source <(unidle completions bash)\n"
+          "  unidle completions zsh > ~/.zfunc/_unidle\n"
+          "  unidle completions fish > ~/.config/fish/completions/unidle.fish",
+          {{"shell", shell.get(), "bash|zsh|fish", "Whose syntax to use"}},
+          [shell] { return RunCommand(*shell); }};
+}
+
+}  // namespace unidle::cli
