@@ -2,7 +2,7 @@ import js from "@eslint/js";
 import globals from "globals";
 
 export default [
-  { ignores: ["build/"] },
+  { ignores: ["build/", "editors/"] },
   js.configs.recommended,
   { files: ["web/*.js"], languageOptions: { sourceType: "script", globals: globals.browser } },
   {

@@ -50,6 +50,22 @@ install_packages() {
     as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Installs what the VS Code extension's lock file names. It is kept in $CACHE, so that a fresh checkout need not wait for it.
+install_extension_tools() {
+  local source=$ROOT/editors/vscode tools=$CACHE/vscode
+  command -v npm >/dev/null || install_packages npm || return 1
+  if ! cmp -s "$source/package-lock.json" "$tools/node_modules/.installed-lock.json"; then
+    mkdir -p "$tools"
+    cp "$source"/{.npmrc,package.json,package-lock.json} "$tools"
+    (cd "$tools" && npm ci --loglevel=error --no-audit --no-fund >&2) || return 1
+    cp "$source/package-lock.json" "$tools/node_modules/.installed-lock.json"
+  fi
+  if [ "$(readlink "$source/node_modules")" != "$tools/node_modules" ]; then
+    rm -rf "$source/node_modules"
+    ln -s "$tools/node_modules" "$source/node_modules"
+  fi
+}
+
 # Unpacks servers into $CACHE/servers instead of installing them, so that none becomes a system service and none
 # touches a Slurm or a database that the machine already has. Only the libraries that they need are installed.
 unpack_servers() {
