@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,13 @@ from jobs import Jobs
 from plans import Submitter
 from serving import Serving
 from support import ROOT, Cli
+
+
+def pytest_configure():
+    """Under nohup or in the background these are ignored, and jobs would inherit that. A handler is not inherited."""
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ import os
 import subprocess
 import time
 
+from outputs import checked
 from support import UNIDLE
 
 GIB = 1 << 30
@@ -91,7 +92,7 @@ class Jobs:
 
     def report(self):
         path = self.folder / "report.json"
-        return json.loads(path.read_text()) if path.exists() else {}
+        return checked("run", json.loads(path.read_text())) if path.exists() else {}
 
     def close(self):
         for process in self.started:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from outputs import checked
+
 ROOT = Path(__file__).resolve().parent.parent
 UNIDLE = Path(os.environ.get("UNIDLE", ROOT / "build" / "unidle")).resolve()
 T0 = 1_767_225_600
@@ -70,12 +72,18 @@ class Cli:
         return result.stdout
 
     def __call__(self, *arguments, **options):
-        return json.loads(self.text(*arguments, "--json", **options))
+        return checked(self.command, json.loads(self.text(*arguments, "--json", **options)))
 
     def refusal(self, *arguments, status=2, **options):
         result = self.run(self.command, *arguments, **options)
         assert (result.returncode, result.stdout) == (status, ""), result.stderr
         return result.stderr
+
+
+def checkup(cli, *flags, **options):
+    """What `unidle doctor` found, by id."""
+    checks = json.loads(cli.run("doctor", "--json", *flags, **options).stdout)["checks"]
+    return {check["id"]: f"{check['status']}: {check['found']}" for check in checks}
 
 
 def near(want, tolerance=1e-5):

@@ -9,6 +9,7 @@ from pathlib import Path
 from servers import TOOLS
 
 from jobs import until
+from outputs import checked
 from stopping import COUNTER, PYTHON, ended, grows
 from support import UNIDLE, unavailable
 
@@ -110,7 +111,7 @@ class Imaging:
         command = [UNIDLE, "checkpoint", "--json", "--dir", self.shelf, *map(str, arguments)]
         result = subprocess.run(command, env=self.run.env, capture_output=True, text=True, check=False)
         assert result.returncode == status, result.stderr
-        return json.loads(result.stdout) if result.stdout else result.stderr
+        return checked("checkpoint", json.loads(result.stdout)) if result.stdout else result.stderr
 
     @contextlib.contextmanager
     def small_disk(self, size):

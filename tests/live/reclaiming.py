@@ -15,6 +15,7 @@ from pathlib import Path
 
 from servers import free_port, program, wait_for
 
+from outputs import checked
 from support import UNIDLE
 
 QUICK = {"idle_for": "3s", "grace": "1s", "max_gap": "15s", "max_actions": 20}
@@ -87,7 +88,7 @@ class World:
         self.set(cpu=self.state["cpu"] | {json.dumps(labels): (labels, cores)})
 
     def hooks(self):
-        return [json.loads(line) for line in (self.folder / "hooks").read_text().splitlines()]
+        return [checked("reclaim", json.loads(line)) for line in (self.folder / "hooks").read_text().splitlines()]
 
 
 @contextlib.contextmanager
@@ -137,7 +138,7 @@ class Reclaimer:
         """One pass, as each job's row."""
         got, text = self.run("--json", *flags)
         assert got == status, self.errors
-        self.report = json.loads(text)
+        self.report = checked("reclaim", json.loads(text))
         return {row["job"]: row for row in self.report["jobs"]}
 
     def apply(self, status=0):
@@ -178,7 +179,8 @@ class Reclaimer:
             raise AssertionError(f"{jobs} were not reclaimed: {json.dumps(self.report, indent=1)}") from None
 
     def history(self):
-        return json.loads(local(joined([UNIDLE, "reclaim", "--history", "--json", "--journal", self.journal])))
+        text = local(joined([UNIDLE, "reclaim", "--history", "--json", "--journal", self.journal]))
+        return checked("reclaim", json.loads(text))
 
     def steps(self, job):
         return [entry["step"] for entry in self.history()["steps"] if entry["job"] == job]

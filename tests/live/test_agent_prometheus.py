@@ -14,7 +14,7 @@ import pytest
 from servers import free_port, program, request, running, wait_for
 
 from agents import A100, H100, UTIL, Node, mig
-from support import ROOT, buckets, by, ledger, near
+from support import ROOT, buckets, by, checkup, ledger, near
 
 PANELS = json.loads((ROOT / "deploy/grafana/unidle.json").read_text())["panels"]
 # It sees the Slurm node's GPUs under its own pod's name, and knows no jobs.
@@ -129,3 +129,9 @@ def test_the_rules_name_only_metrics_that_the_agent_gives(site):
         "unidle_agent_last_xid",
         "DCGM_FI_DEV_ROW_REMAP_FAILURE",
     }
+
+
+def test_doctor_counts_each_gpu_once(site, audit):
+    said = checkup(audit, "--prometheus", site.url)
+    assert said["gpu_metrics"] == "ok: kernel time comes from 7 GPUs"
+    assert said["sm_metrics"] == "missing: SM activity comes from 4 of 7"

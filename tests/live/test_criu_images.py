@@ -37,7 +37,9 @@ def test_an_image_is_private_and_says_what_it_is_of(imaging):
         [list(b"caf\xe9"), "two words"],
         str(imaging.folder),
     )
-    assert " ".join(said) == FORMAT_1, "a stored format changes only with its schema, and the old one must still be read"
+    assert " ".join(said) == FORMAT_1, (
+        "a stored format changes only with its schema, and the old one must still be read"
+    )
     assert (said["machine"]["kernel"], said["machine"]["gpus"]) == (os.uname().release, [])
     assert {file["path"] for file in said["files"]} | {"manifest.json", "manifest.crc"} == set(os.listdir(image))
     imaging.finish(imaging.running())

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from servers import TOOLS
 
-from support import ROOT, unavailable
+from jobs import H100
+from support import ROOT, checkup, unavailable
 
 BIN = TOOLS / "torch/bin"
 MIB = 1 << 20
@@ -495,3 +496,10 @@ def test_a_write_that_cannot_be_diverted_ends_the_run_first(tmp_path, harm):
     (tmp_path / "kept").write_text("real")
     run = DryRun(tmp_path, harm, prelude="from os import remove\n" + PRELUDE)
     assert ("about to change kept" in run["error"], (tmp_path / "kept").read_text()) == (True, "real")
+
+
+def test_doctor_knows_a_real_pytorch_without_cuda(run, script, audit):
+    run.gpus(H100)
+    said = checkup(audit, "--python", script.python, env=run.env)
+    assert (said["pytorch"][:6], "for the CPU" in said["pytorch"]) == ("ok: 2.", True)
+    assert said["cuda"].startswith("broken: this PyTorch was built without CUDA")

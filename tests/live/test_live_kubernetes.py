@@ -8,7 +8,7 @@ from kube.control_plane import ControlPlane
 from servers import program
 
 from plans import ODD_ARGUMENTS, whole
-from support import buckets, k8s_node, pod
+from support import buckets, checkup, k8s_node, pod
 
 GPU = "nvidia.com/gpu"
 WANT = {"unmeasured": 6, "fragmented": 2, "down": 4}
@@ -147,3 +147,14 @@ def test_a_pod_that_is_saved_is_replaced_and_has_time_to_save(submit, plane):
     assert container["command"] == ["unidle", "run", "--criu", "--checkpoint-dir=images", "--", "python", "train.py"]
     assert (pod["terminationGracePeriodSeconds"], job["backoffLimit"]) == (330, 0)
     assert "SYS_ADMIN" in container["securityContext"]["capabilities"]["add"]
+
+
+def test_doctor_tells_what_each_user_may_do(audit, plane):
+    def examine(token):
+        return checkup(audit, "--kubeconfig", plane.kubeconfig({"token": token}))
+
+    admin, plain = examine("admin-token"), examine("plain-token")
+    assert admin["kubernetes_gpus"] == "ok: 3 of 3 nodes offer GPUs through a device plugin"
+    assert (admin["kubernetes"][:7], admin["kubernetes_acting"][:3]) == ("ok: v1.", "ok:")
+    assert plain["kubernetes_reading"] == "missing: you may not list nodes, list pods, watch pods"
+    assert examine("wrong")["kubernetes"].startswith("broken")

@@ -10,7 +10,21 @@ from urllib.parse import parse_qs, urlparse
 import pytest
 from servers import certificate, free_port, program, request, running, wait_for
 
-from support import POD_METRICS_BUCKETS, buckets, by, ids, job, ledger, near, node, pod_metrics, sacct, series, window
+from support import (
+    POD_METRICS_BUCKETS,
+    buckets,
+    by,
+    checkup,
+    ids,
+    job,
+    ledger,
+    near,
+    node,
+    pod_metrics,
+    sacct,
+    series,
+    window,
+)
 
 MONTH = 30 * 24
 
@@ -115,3 +129,10 @@ def test_refusals_are_named(audit, prometheus, gateway):
     assert "try --from and --to" in audit.refusal(
         "--prometheus", prometheus, "--from", "2020-01-01", "--to", "2020-01-02"
     )
+
+
+def test_doctor_trusts_the_machines_authorities_and_does_not_count_old_samples(audit, gateway):
+    token = {"UNIDLE_PROMETHEUS_TOKEN": "let-me-in"}
+    assert "certificate" in checkup(audit, "--prometheus", gateway.url, env=token)["prometheus"]
+    said = checkup(audit, "--prometheus", gateway.url, env=token | {"SSL_CERT_FILE": str(gateway.ca)})
+    assert (said["prometheus"][:3], said["gpu_metrics"][:28]) == ("ok:", "missing: no GPU has reported")

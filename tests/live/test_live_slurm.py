@@ -79,3 +79,12 @@ def test_a_user_who_cannot_see_all_jobs_gets_no_false_explanations(shell):
 
 def test_without_slurm(audit):
     assert "sacct: it is not on PATH" in audit.refusal("--slurm", status=1, env={"PATH": str(audit.folder)})
+
+
+def test_doctor_reads_the_clusters_settings(shell):
+    def examine(user=""):
+        checks = json.loads(shell(f"{user} unidle doctor --slurm --json"))["checks"]
+        return {check["id"]: check["status"] for check in checks if check["id"].startswith("slurm")}
+
+    assert examine() == {"slurm": "ok", "slurm_accounting": "ok", "slurm_visibility": "ok", "slurm_cgroups": "missing"}
+    assert examine("setpriv --reuid nobody --regid nogroup --clear-groups")["slurm_visibility"] == "missing"

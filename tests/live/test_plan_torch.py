@@ -9,6 +9,7 @@ import textwrap
 import pytest
 from servers import TOOLS, wait_for
 
+from outputs import checked
 from plans import llama, whole
 from support import UNIDLE, ids, unavailable
 
@@ -179,7 +180,8 @@ for step, (tokens,) in enumerate(torch.utils.data.DataLoader(torch.utils.data.Te
 def test_a_config_and_its_dry_run_agree(plan, config, recompute):
     plan.write(config, "config.json")
     plan.write(TRAIN, "train.py")
-    recorded = json.loads(plan.text("--json", "--gpu", "A100", "--epochs", 3, "--", PYTHON, "train.py", recompute))
+    text = plan.text("--json", "--gpu", "A100", "--epochs", 3, "--", PYTHON, "train.py", recompute)
+    recorded = checked("plan", json.loads(text))
     layout = whole(
         gpu="A100", micro_batch=4, accumulation=2, seq_len=1024, recompute=recompute, framework="transformers"
     )

@@ -8,6 +8,7 @@ from kube.objects import HOME, foreign, node, pod, queues, thing
 from kube.scheduler import until
 from servers import program
 
+from pins import assert_pinned, metrics_in
 from support import ROOT
 
 
@@ -36,11 +37,14 @@ def test_the_metrics_say_what_the_cluster_holds(cluster):
     scheduler.shows(0, "pending_pods")
 
 
-def test_the_metrics_are_those_documented_and_promtool_accepts_them(cluster):
+def test_the_metrics_are_those_released_and_documented_and_promtool_accepts_them(cluster):
     promtool = program("promtool")
     text = busy(cluster).get("/metrics")[1]
     documented = re.findall(r"^\| `(unidle_scheduler_\w+)", (ROOT / "docs/schedule.md").read_text(), re.MULTILINE)
     assert sorted(re.findall(r"^# TYPE (\w+)", text, re.MULTILINE)) == sorted(documented)
+    found = metrics_in(text)
+    found["unidle_scheduler_api_errors_total"].discard("code=")  # It has a sample only after a failure.
+    assert_pinned("metrics.txt", found, "unidle_scheduler_(?!shadow)")
     result = subprocess.run([promtool, "check", "metrics"], input=text, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout + result.stderr
 

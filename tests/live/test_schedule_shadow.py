@@ -5,6 +5,7 @@ import pytest
 from kube.devices import NVIDIA_CLASSES, claim, device, resource_slice, user
 from kube.objects import HOME, HOST, controller, foreign, node, pod
 
+from pins import assert_pinned, metrics_in
 from support import near
 
 STATE = ("allocated_gpus", "waiting_gpus", "waiting_pods", "nodes_used", "whole_nodes_free")
@@ -113,6 +114,7 @@ def test_it_reports_when_it_is_stopped(cluster, how):
     add_halves(cluster)
     shadow = launch(cluster)
     assert shadow.metric("api_errors_total") == 0
+    assert_pinned("metrics.txt", metrics_in(shadow.get("/metrics")[1]), "unidle_scheduler_shadow")
     assert shadow.stop(how) == 0
     assert state(report_of(shadow), "unidle") == [8, 0, 0, 1, 1]
 
