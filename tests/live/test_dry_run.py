@@ -1,85 +1,11 @@
 """The dry run's recorder, on real PyTorch. Expected figures are worked out here, or come from a real run on the CPU."""
 
-import json
-import os
-import shutil
-import subprocess
-import textwrap
-from collections import Counter
 from pathlib import Path
 
 import pytest
-from servers import TOOLS
+from dry_running import PRELUDE, DryRun
 
-from jobs import H100
-from support import ROOT, checkup, unavailable
-
-BIN = TOOLS / "torch/bin"
 MIB = 1 << 20
-PRELUDE = "import os, sys, torch\nfrom torch import nn\nimport torch.nn.functional as F\n"
-
-
-class DryRun:
-    """Runs train.py as `unidle plan` does, and holds the recording."""
-
-    def __init__(self, folder, body, *command, steps=3, prelude=PRELUDE):
-        if not (BIN / "accelerate").exists():
-            unavailable("PyTorch and its libraries are not installed; scripts/test takes them from conda-forge")
-        self.text = prelude + textwrap.dedent(body)
-        (folder / "train.py").write_text(self.text)
-        recorder = folder / "recorder"
-        shutil.copytree(ROOT / "python", recorder)
-        (recorder / "dry-run").write_text(str(steps))
-        environment = {"PATH": f"{BIN}:/usr/bin:/bin", "HOME": str(folder), "HF_HUB_OFFLINE": "1"}
-        environment.update(PYTHONPATH=str(recorder), CUDA_VISIBLE_DEVICES="", OMP_NUM_THREADS="1")
-        # A worker that outlived the recorder would hold the pipes open, and this would time out.
-        self.process = subprocess.run(
-            command or ["python", "train.py"],
-            cwd=folder,
-            env=environment,
-            capture_output=True,
-            text=True,
-            timeout=200,
-            check=False,
-        )
-        path = recorder / "recording.json"
-        self.recording = json.loads(path.read_text()) if path.exists() else None
-
-    def __getitem__(self, key):
-        return self.recording[key]
-
-    def completed(self, steps=3):
-        assert (self["error"], self["steps"]) == (None, steps), self.process.stderr
-        return self
-
-    def printed(self):
-        return json.loads(self.process.stdout.splitlines()[-1])
-
-    def site(self, text):
-        return f"train.py:{self.text[: self.text.index(text)].count(chr(10)) + 1}"
-
-    def assumed(self):
-        return {assumption["id"]: assumption["message"] for assumption in self["assumptions"]}
-
-    def operators(self, **wanted):
-        return [one for one in self["operators"] if wanted.items() <= one.items()]
-
-    def total(self, key, **wanted):
-        return sum(one["count"] * (1 if key == "count" else one[key]) for one in self.operators(**wanted))
-
-    def alive(self, part):
-        return sum(size for size, its_part, _, died in self["allocations"] if (its_part, died) == (part, -1))
-
-    def peak(self, part):
-        mine = [allocation for allocation in self["allocations"] if allocation[1] == part]
-        events = [(born, size) for size, _, born, _ in mine] + [(died, -size) for size, _, _, died in mine if died >= 0]
-        level = peak = 0
-        for _, change in sorted(events):
-            level += change
-            peak = max(peak, level)
-        return peak
-
-
 BATCH, LENGTH, WIDTH, HEADS, VOCABULARY = 2, 512, 64, 4, 1000
 TOKENS = BATCH * LENGTH
 MATRICES = VOCABULARY * WIDTH + 3 * WIDTH * WIDTH
@@ -411,39 +337,6 @@ def test_an_optimizer_that_never_steps_is_an_error(tmp_path):
     assert (run["steps"], run["error"].partition(".")[0]) == (0, "The optimizer did not step in 100 backward passes")
 
 
-def test_inference_stops_and_no_checkpoint_is_harmed(tmp_path):
-    body = """
-        import pathlib, shutil, safetensors.torch, torch.distributed.checkpoint
-        torch.save(torch.ones(2), "data.pt")
-        assert torch.load("data.pt").sum() == 2
-        model = nn.Linear(8, 4).cuda()
-        shutil.rmtree("old")
-        os.remove("older.pt")
-        torch.save(model.state_dict(), "last.pt")
-        torch.save(model.state_dict(), "draft.pt")
-        os.replace("draft.pt", "last.pt")
-        with open("last.pt", "wb") as file: torch.save(model, file)
-        with open("draft.pt", "wb") as file: torch.save(model, file)
-        pathlib.Path("draft.pt").rename("last.pt")
-        pathlib.Path("draft.pt").unlink()
-        shutil.copy("missing.pt", "best.pt")
-        safetensors.torch.save_file(model.state_dict(), "last.pt")
-        torch.distributed.checkpoint.save(model.state_dict(), checkpoint_id="old")
-        with torch.inference_mode():
-            while True: model(torch.ones(5, 8).cuda())
-    """
-    (tmp_path / "old").mkdir()
-    checkpoints = [tmp_path / name for name in ("last.pt", "older.pt", "old/weights.pt")]
-    for path in checkpoints:
-        path.write_text("real")
-    run = DryRun(tmp_path, body).completed(steps=16)
-    assert [path.read_text() for path in checkpoints] == ["real"] * 3
-    assert os.listdir(tmp_path / "old") == ["weights.pt"]
-    assert (run["training"], run["samples_per_step"], run.total("flops", kind="matmul")) == (False, 5, 2 * 5 * 8 * 4)
-    assert Counter(one["kind"] for one in run["operators"]) == {"matmul": 1, "transfer": 1}
-    assert set(run.assumed()) == {"inference", "saves_skipped", "files_kept"}
-
-
 def test_an_operator_with_only_a_cuda_kernel_is_named_as_a_limit(tmp_path):
     body = """
         torch.library.define("mine::fused", "(Tensor x) -> Tensor")
@@ -459,47 +352,3 @@ def test_a_failure_before_torch_is_recorded_and_a_process_that_leaves_the_gpu_al
     command = ("bash", "-c", "python -c 'import torch; torch.ones(2, device=\"meta\")'; python train.py")
     run = DryRun(tmp_path, "\nimport absent", *command, prelude="")
     assert run["error"] == "ModuleNotFoundError: No module named 'absent' (at train.py:2)"
-
-
-def test_the_script_does_not_run_if_the_recorder_cannot_start(tmp_path):
-    run = DryRun(tmp_path, "print('ran')", steps="many", prelude="")
-    assert (run.process.returncode, run.process.stdout) == (1, "")
-    assert "the dry run could not start" in run.process.stderr
-
-
-def test_an_epoch_is_the_loaders_and_roundabout_writes_harm_nothing(tmp_path):
-    body = """
-        import pathlib, shutil
-        from torch.utils.data import DataLoader, RandomSampler
-        data = torch.ones(40, 7, 4)
-        model = nn.Linear(4, 4).cuda()
-        optimizer = torch.optim.SGD(model.parameters())
-        pathlib.Path("new.txt").write_text("new")
-        for batch in DataLoader(data, 5, sampler=RandomSampler(data, True, 400)):
-            model(batch.cuda().transpose(0, 1)).sum().backward()
-            optimizer.step()
-            shutil.copy("new.txt", "best.txt")
-            pathlib.Path("touched.txt").touch()
-            pathlib.Path("touched.txt").write_text("new")
-            with open("empty.pt", "wb") as file: torch.save(model, file)
-    """
-    for name in ("best.txt", "touched.txt"):
-        (tmp_path / name).write_text("real")
-    run = DryRun(tmp_path, body).completed()
-    assert (run["samples_per_step"], run["steps_per_epoch"]) == (5, 80)
-    assert [(tmp_path / name).read_text() for name in ("best.txt", "touched.txt")] == ["real", "real"]
-    assert not (tmp_path / "empty.pt").exists()
-
-
-@pytest.mark.parametrize("harm", ["os.open('kept', os.O_WRONLY | os.O_TRUNC)", "remove('kept')"])
-def test_a_write_that_cannot_be_diverted_ends_the_run_first(tmp_path, harm):
-    (tmp_path / "kept").write_text("real")
-    run = DryRun(tmp_path, harm, prelude="from os import remove\n" + PRELUDE)
-    assert ("about to change kept" in run["error"], (tmp_path / "kept").read_text()) == (True, "real")
-
-
-def test_doctor_knows_a_real_pytorch_without_cuda(run, script, audit):
-    run.gpus(H100)
-    said = checkup(audit, "--python", script.python, env=run.env)
-    assert (said["pytorch"][:6], "for the CPU" in said["pytorch"]) == ("ok: 2.", True)
-    assert said["cuda"].startswith("broken: this PyTorch was built without CUDA")
