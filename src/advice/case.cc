@@ -80,7 +80,9 @@ Finding Case::Open(std::string id, std::string title) const {
 double MedianCpusPerGpu(const History& history, const Ledger& ledger) {
   std::vector<double> ratios{1};
   for (const std::uint32_t run : ledger.selected_runs) {
-    ratios.push_back(history.runs[run].cpus / std::max(ToGpus(history.runs[run].gpus), 1.0));
+    if (history.runs[run].cpus > 0) {
+      ratios.push_back(history.runs[run].cpus / std::max(ToGpus(history.runs[run].gpus), 1.0));
+    }
   }
   const auto middle = ratios.begin() + std::ssize(ratios) / 2;
   std::nth_element(ratios.begin(), middle, ratios.end());

@@ -140,8 +140,10 @@ Lines ReserveCpus(const History& history, const Node& node, double cpus_per_gpu)
         fmt::format("kubectl taint {} nvidia.com/gpu=present:NoSchedule", ForShell("node/" + history.Text(node.name))),
         "# GPU pods need the matching toleration first; ExtendedResourceToleration adds it"};
   }
-  const double left = std::max(1.0, std::floor(node.cpus.value_or(0) - cpus_per_gpu * ToGpus(node.gpus)));
-  return {fmt::format("scontrol update PartitionName=CPU_PARTITION MaxCPUsPerNode={:.0f}", left),
+  const std::string left =
+      node.cpus ? fmt::format("{:.0f}", std::max(1.0, std::floor(*node.cpus - cpus_per_gpu * ToGpus(node.gpus))))
+                : "CPUS_TO_SPARE";
+  return {fmt::format("scontrol update PartitionName=CPU_PARTITION MaxCPUsPerNode={}", left),
           "# for a partition of its own that CPU-only jobs use on these nodes",
           fmt::format("# Slurm 24.05 and later, in slurm.conf: NodeName={} RestrictedCoresPerGPU={:.0f}",
                       ForShell(history.Text(node.name)), cpus_per_gpu)};

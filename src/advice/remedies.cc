@@ -28,7 +28,7 @@ Remedy Reclaim(const History& history, bool interactive) {
           {fixes::Reclaim(history, interactive)},
           [interactive](Scenario& scenario) {
             if (!std::exchange(scenario.reclaim_idle, kIdleAllowed)) {
-              scenario.reclaim_scope = {false, false};
+              scenario.reclaim_scope = {false, false, false};
             }
             (interactive ? scenario.reclaim_scope.interactive : scenario.reclaim_scope.others) = true;
           }};

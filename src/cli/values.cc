@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/byte_size.h"
 #include "base/escape.h"
 #include "base/input_limits.h"
 #include "base/text.h"
@@ -54,14 +55,11 @@ Result<std::optional<double>> BytesIfGiven(const char* flag, const std::string& 
   if (text.empty() || text == "0") {
     return text.empty() ? std::nullopt : std::optional(0.0);
   }
-  const auto number = ParseWithSuffix(text);
-  const std::string unit = number ? Lower(number->second) : "";
-  const std::size_t power = unit.empty() ? std::string_view::npos : std::string_view("kmgtp").find(unit[0]);
-  if (power == std::string_view::npos || !IsOneOf(unit.substr(1), {"", "b", "i", "ib"}) || number->first < 0 ||
-      number->first > 1e9) {
+  const std::optional<double> bytes = ParseBytes(text);
+  if (!bytes) {
     return InputError(fmt::format("{} {}: write a size with its unit, such as 500GB or 64GiB", flag, Quoted(text)));
   }
-  return number->first * std::pow(unit.substr(1) == "b" ? 1000.0 : 1024.0, static_cast<double>(power + 1));
+  return bytes;
 }
 
 Result<std::size_t> OneOf(const char* flag, const std::string& text, std::span<const std::string_view> names) {

@@ -31,10 +31,11 @@ kubectl get pods --all-namespaces -o json > k8s-pods.json
 
 # Prometheus: dcgm-exporter's samples and kube-state-metrics', a day to a file.
 PROMETHEUS=${PROMETHEUS:-http://localhost:9090}
-for metric in DCGM_FI_DEV_{GPU_UTIL,FB_USED,FB_FREE,POWER_USAGE,XID_ERRORS} \
+for metric in DCGM_FI_DEV_{GPU_UTIL,FB_USED,FB_FREE,POWER_USAGE,POWER_MGMT_LIMIT,XID_ERRORS,ECC_DBE_VOL_TOTAL} \
     DCGM_FI_PROF_{GR_ENGINE_ACTIVE,SM_ACTIVE,SM_OCCUPANCY,PIPE_TENSOR_ACTIVE,DRAM_ACTIVE} \
-    kube_pod_{info,created,start_time,completion_time,status_phase,container_resource_requests} \
-    kube_node_{status_capacity,status_allocatable,status_condition,spec_unschedulable,labels}; do
+    kube_pod_{info,created,start_time,completion_time,status_phase,status_scheduled_time,status_ready_time} \
+    kube_pod_{container_resource_requests,init_container_resource_requests,labels,annotations} \
+    kube_node_{status_capacity,status_allocatable,status_condition,spec_unschedulable,labels,annotations}; do
   for day in $(seq 0 29); do
     curl -fsSG "$PROMETHEUS/api/v1/query" --data-urlencode "query=${metric}[1d] offset $((day * 86400 + 1))s" |
       gzip > "$metric-$day.json.gz"

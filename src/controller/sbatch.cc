@@ -142,10 +142,21 @@ Result<std::string> SbatchScript(const Submission& submission, const SlurmOption
 Result<std::string> SubmitToSlurm(const std::string& script) {
   const TemporaryFolder folder = UNIDLE_TRY(TemporaryFolder::Create());
   UNIDLE_TRY(WriteWholeFile(folder.path() / "job.sh", script));
-  // Variables such as SBATCH_GRES would override the script.
-  const std::string reply =
-      UNIDLE_TRY(CaptureText({.arguments = {"sbatch", "--parsable", folder.path() / "job.sh"},
-                              .drop_prefixes = {"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_MEM", "SBATCH_TIMELIMIT"}}));
+  // Variables override the script's lines. Those for what it leaves unsaid may be the site's defaults, and stay.
+  Command command{.arguments = {"sbatch", "--parsable", folder.path() / "job.sh"},
+                  .drop_prefixes = {"SBATCH_GRES", "SBATCH_GPUS", "SBATCH_MEM", "SBATCH_TIMELIMIT"}};
+  for (const auto& [option, variable] : {std::pair("account=", "ACCOUNT"),
+                                         {"partition=", "PARTITION"},
+                                         {"qos=", "QOS"},
+                                         {"job-name=", "JOB_NAME"},
+                                         {"requeue", "NO_REQUEUE"},
+                                         {"open-mode=", "OPEN_MODE"},
+                                         {"signal=", "SIGNAL"}}) {
+    if (script.contains(fmt::format("\n#SBATCH --{}", option))) {
+      command.drop_prefixes.push_back(fmt::format("SBATCH_{}", variable));
+    }
+  }
+  const std::string reply = UNIDLE_TRY(CaptureText(command));
   return std::string(Trim(Cut(reply, ';').first));
 }
 

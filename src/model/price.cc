@@ -7,6 +7,15 @@
 #include "model/gpu.h"
 
 namespace unidle {
+namespace {
+
+// An A10G is no "a10".
+bool IsPricedAs(std::string_view name, std::string_view model) {
+  const GpuSpec* named = FindGpuSpec(name);
+  return NamesModel(name, model) && (named == nullptr || named == FindGpuSpec(model));
+}
+
+}  // namespace
 
 Result<PriceList> PriceList::Parse(const std::vector<std::string>& entries, std::string currency) {
   PriceList list;
@@ -42,7 +51,7 @@ Result<PriceList> PriceList::Parse(const std::vector<std::string>& entries, std:
 Price PriceList::For(std::string_view model) const {
   constexpr double kUnknownModelUsd = 2.0;
   for (const auto& [name, price] : by_model_) {
-    if (NamesModel(name, model)) {
+    if (IsPricedAs(name, model)) {
       return {price, false};
     }
   }
@@ -56,7 +65,7 @@ Price PriceList::For(std::string_view model) const {
 Price PriceList::For(const GpuModel& gpu, std::string_view called) const {
   for (const auto& [name, price] : by_model_) {
     const GpuModel* named = MatchGpu(name, BundledGpus()).model;
-    const bool is_other_family = named != nullptr && named->family != gpu.family;  // An A10G is no "a10".
+    const bool is_other_family = named != nullptr && named->family != gpu.family;
     if (!is_other_family &&
         (NamesModel(name, called) || NamesModel(name, gpu.name) || (named != nullptr && named->name == gpu.name))) {
       return {price, false};
@@ -68,7 +77,7 @@ Price PriceList::For(const GpuModel& gpu, std::string_view called) const {
 std::vector<std::string> PriceList::Unmatched(const std::vector<std::string>& models) const {
   std::vector<std::string> unmatched;
   for (const auto& entry : by_model_) {
-    if (std::ranges::none_of(models, [&](const std::string& model) { return NamesModel(entry.first, model); })) {
+    if (std::ranges::none_of(models, [&](const std::string& model) { return IsPricedAs(entry.first, model); })) {
       unmatched.push_back(entry.first);
     }
   }

@@ -355,18 +355,18 @@ class Doctor {
     const std::optional<Ending>& ending = run_.record.ending;
     const auto peak = run_.PeakMemoryShare();
     if (ending && ending->host_out_of_memory) {
-      const double resident = run_.record.host.PeakResidentBytes().value_or(0);
-      findings_.push_back(
-          {"memory",
-           "The kernel killed a process for want of host memory",
-           std::nullopt,
-           {{"peak_resident_bytes", resident, "the job's processes held up to " + FormatBytes(resident)}},
-           {"Ask for more (--mem), or lower the loader's num_workers and prefetch_factor"}});
-    } else if (failed != processes.end() && ending && ending->exit_code > 0 && !ending->by_probe) {
+      std::vector<Evidence> held;
+      if (const std::optional<double> resident = run_.record.host.PeakResidentBytes()) {
+        held.push_back({"peak_resident_bytes", *resident, "the job's processes held up to " + FormatBytes(*resident)});
+      }
       findings_.push_back({"memory",
-                           "The GPU ran out of memory",
+                           "The kernel killed a process for want of host memory",
                            std::nullopt,
-                           {{"peak_allocated_bytes", failed->peak_allocated_bytes.value_or(0), Held(*failed)}},
+                           held,
+                           {"Ask for more (--mem), or lower the loader's num_workers and prefetch_factor"}});
+    } else if (failed != processes.end() && ending && ending->exit_code > 0 && !ending->by_probe) {
+      findings_.push_back({"memory", "The GPU ran out of memory", std::nullopt,
+                           WithHeld({}, "peak_allocated_bytes", failed->peak_allocated_bytes, *failed),
                            ForMemory(CluesOf(&*failed))});
     } else if (busy_ && *busy_ + explained_ <= 0.5 && peak > 0.8 && !processes.empty()) {
       findings_.push_back(
@@ -385,19 +385,26 @@ class Doctor {
                             *retried->peak_allocated_bytes < 0.8 * *retried->peak_reserved_bytes;
     if (retried->allocator_retries >= std::max(3.0, 0.01 * retried->steps) ||
         (fragmented && retried->ended_out_of_memory && Has("memory"))) {
-      findings_.push_back({"allocator",
-                           "The allocator runs out of cached blocks",
-                           busy_ ? std::optional(FromStall(0, 1 - *busy_ - explained_)) : std::nullopt,
-                           {{"retries", retried->allocator_retries,
-                             fmt::format("it emptied its cache {} times", FormatAmount(retried->allocator_retries))},
-                            {"peak_reserved_bytes", retried->peak_reserved_bytes.value_or(0), Held(*retried)}},
-                           ForAllocator()});
+      findings_.push_back(
+          {"allocator", "The allocator runs out of cached blocks",
+           busy_ ? std::optional(FromStall(0, 1 - *busy_ - explained_)) : std::nullopt,
+           WithHeld({{"retries", retried->allocator_retries,
+                      fmt::format("it emptied its cache {} times", FormatAmount(retried->allocator_retries))}},
+                    "peak_reserved_bytes", retried->peak_reserved_bytes, *retried),
+           ForAllocator()});
     }
   }
 
-  static std::string Held(const TorchProcess& process) {
-    return fmt::format("PyTorch reserved {} for {} of tensors", FormatBytes(process.peak_reserved_bytes.value_or(0)),
-                       FormatBytes(process.peak_allocated_bytes.value_or(0)));
+  // Adds nothing where PyTorch did not say how much it held.
+  static std::vector<Evidence> WithHeld(std::vector<Evidence> evidence, const char* key, std::optional<double> bytes,
+                                        const TorchProcess& process) {
+    if (bytes && process.peak_reserved_bytes && process.peak_allocated_bytes) {
+      evidence.push_back(
+          {key, *bytes,
+           fmt::format("PyTorch reserved {} for {} of tensors", FormatBytes(*process.peak_reserved_bytes),
+                       FormatBytes(*process.peak_allocated_bytes))});
+    }
+    return evidence;
   }
 
   // A power cap is how a busy GPU normally runs, and is no fault. The hardware's slowdown at least halves the clocks.

@@ -50,8 +50,9 @@ Course CourseOf(const Workload& workload, const Task& task, const Scenario& scen
     }
     course.work = std::max(course.work - LengthOf(saving.stall_hours, course.gpus), Duration{});
   }
+  const ReclaimScope& scope = scenario.reclaim_scope;
   const bool in_scope =
-      run.kind == Kind::kInteractive ? scenario.reclaim_scope.interactive : scenario.reclaim_scope.others;
+      run.kind == Kind::kInteractive ? scope.interactive : (run.kind == Kind::kServing ? scope.serving : scope.others);
   if (scenario.reclaim_idle && in_scope && usage != nullptr && course.gpus > 0) {
     AddPauses(run, *usage, scenario, course);
   }

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/amounts.h"
+#include "base/byte_size.h"
 #include "base/escape.h"
 #include "base/input_limits.h"
 
@@ -78,14 +79,11 @@ Result<Duration> Length(std::string_view text, Duration least) {
 }
 
 Result<double> Gigabytes(std::string_view text) {
-  const auto [amount, suffix] = ParseWithSuffix(text).value_or(std::pair(0.0, std::string_view()));
-  const std::string_view unit = Trim(suffix);
-  const std::size_t power = unit.empty() ? std::string_view::npos : std::string_view("kmgtp").find(ToLower(unit[0]));
-  const std::string_view rest = unit.substr(unit.empty() ? 0 : 1);
-  if (amount <= 0 || amount > 1e9 || power == std::string_view::npos || !IsOneOf(rest, {"", "B", "i", "iB"})) {
+  const double bytes = ParseBytes(text).value_or(0);
+  if (bytes <= 0) {
     return InputError("write a size in bytes, such as 500GB, 512GiB or 20TB");
   }
-  return amount * std::pow(rest.starts_with('i') ? 1024 : 1000, power + 1) / 1e9;
+  return bytes / 1e9;
 }
 
 Result<double> GigabytesPerSecond(std::string_view text) {
@@ -94,7 +92,7 @@ Result<double> GigabytesPerSecond(std::string_view text) {
     if (!text.ends_with(suffix)) {
       continue;
     }
-    if (const auto size = Gigabytes(text.substr(0, text.size() - suffix.size()));
+    if (const auto size = Gigabytes(std::string(text.substr(0, text.size() - suffix.size())) + "B");
         size && *size >= 1e-5 && *size < 1e9) {
       return *size * bytes;
     }

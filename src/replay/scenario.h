@@ -18,6 +18,7 @@ enum class FairShare : std::uint8_t { kNone, kUser, kAccount };
 // Which idle jobs are reclaimed.
 struct ReclaimScope {
   bool interactive = true;
+  bool serving = true;
   bool others = true;
 };
 

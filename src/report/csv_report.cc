@@ -21,7 +21,7 @@ std::string CsvReport(const Audit& audit, std::optional<Dimension> only) {
     text += fmt::format("{},{},{}", dimension, ForCsv(name), audit.period ? "gpu_hours" : "gpus");
     cell(has_capacity, tally.hours.buckets.Sum());
     cell(ledger.has_allocation, tally.hours.allocated());
-    cell(ledger.has_allocation, tally.hours.overcommitted);
+    cell(wording::KnowsOvercommitted(ledger), tally.hours.overcommitted);
     for (const Bucket bucket : Buckets::Keys()) {
       cell(has_capacity || (IsAllocated(bucket) && ledger.has_allocation), tally.hours.buckets[bucket]);
     }

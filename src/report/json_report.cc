@@ -16,7 +16,7 @@ using json::TextIf;
 Out AccountOf(const Account& account, const Ledger& ledger) {
   return {{"capacity", NumberIf(ledger.has_capacity, account.buckets.Sum())},
           {"allocated", NumberIf(ledger.has_allocation, account.allocated())},
-          {"overcommitted", NumberIf(ledger.has_allocation && !ledger.sweep.bins.empty(), account.overcommitted)},
+          {"overcommitted", NumberIf(wording::KnowsOvercommitted(ledger), account.overcommitted)},
           {"suspended", NumberIf(ledger.has_allocation, account.suspended)},
           {"buckets", BucketsOf(account.buckets, ledger.has_capacity, ledger.has_capacity || ledger.has_allocation)}};
 }
@@ -55,13 +55,14 @@ Out GroupsOf(const Ledger& ledger) {
   for (std::size_t dimension = 0; dimension < ledger.by.size(); ++dimension) {
     Out& list = out[std::string(kDimensionNames[dimension])] = Out::array();
     for (const Group& group : ledger.by[dimension]) {
+      const bool is_known = group.has_capacity || ledger.has_allocation;
       list.push_back({{"name", wording::GroupName(group)},
                       {"capacity", NumberIf(group.has_capacity, group.hours.buckets.Sum())},
                       {"allocated", NumberIf(ledger.has_allocation, group.hours.allocated())},
-                      {"overcommitted", Number(group.hours.overcommitted)},
-                      {"buckets", BucketsOf(group.hours.buckets, group.has_capacity)},
+                      {"overcommitted", NumberIf(wording::KnowsOvercommitted(ledger), group.hours.overcommitted)},
+                      {"buckets", BucketsOf(group.hours.buckets, group.has_capacity, is_known)},
                       {"allocated_cost", NumberIf(ledger.has_allocation, group.cost.allocated())},
-                      {"cost_buckets", BucketsOf(group.cost.buckets, group.has_capacity)},
+                      {"cost_buckets", BucketsOf(group.cost.buckets, group.has_capacity, is_known)},
                       {"runs", group.runs},
                       {"mean_wait_s", Number(group.wait_s.value())}});
     }
@@ -87,7 +88,7 @@ Out TimelineOf(const Audit& audit) {
     Out entry = {
         {"from", FormatIso(step.span.from)},
         {"duration_s", Seconds(step.span.length())},
-        {"gpu_hours", BucketsOf(step.buckets, ledger.has_capacity)},
+        {"gpu_hours", BucketsOf(step.buckets, ledger.has_capacity, ledger.has_capacity || ledger.has_allocation)},
         {"waiting_gpus", NumberIf(audit.period->history.knows.waits, step.waiting / Hours(step.span.length()))}};
     entry.update(RatesOf(ledger.RatesOf(i, i + 1)));
     steps.push_back(std::move(entry));

@@ -27,6 +27,7 @@ std::string Amount(const Audit& audit, double amount);
 std::string Money(const Audit& audit, double cost);
 // What the buckets are shares of: capacity where it is known, else the allocation.
 double Whole(const Ledger& ledger);
+inline bool KnowsOvercommitted(const Ledger& ledger) { return ledger.has_allocation && !ledger.sweep.bins.empty(); }
 
 std::string Scope(const Audit& audit);     // "64 GPUs, 2026-06-01 to 2026-07-01 (30 days), 1,200 jobs"
 std::string Headline(const Audit& audit);  // One sentence, with no full stop.

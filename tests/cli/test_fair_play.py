@@ -137,3 +137,11 @@ def test_a_gain_stays_in_the_window_and_owns_up_to_spared_jobs(audit):
     report = audit(sacct(job(1, 0, 10), job(2, 0, 10, node="n2")), nodes, samples, *window(5))
     gain = next(finding["gain"] for finding in report["findings"] if finding["id"] == "idle_jobs")
     assert (gain["freed_gpu_hours"], gain["caveats"][0].startswith("1 batch job idled")) == (near(3), True)
+
+
+def test_a_gain_leaves_out_the_servers_that_its_fix_leaves_alone(audit):
+    samples = "".join(series(lambda minute: 100 * (minute < 60), 0, 10, host=host) for host in ("n1", "n2"))
+    nodes = node(gres="gpu:a100:1") + node("n2", gres="gpu:a100:1")
+    report = audit(sacct(job(1, 0, 10), job(2, 0, 10, node="n2", JobName="vllm-serve")), nodes, samples)
+    gain = next(finding["gain"] for finding in report["findings"] if finding["id"] == "idle_jobs")
+    assert gain["freed_gpu_hours"] == near(8)

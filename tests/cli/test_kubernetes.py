@@ -214,3 +214,9 @@ def test_stale_capacity_is_not_broken_hardware(audit, capacity, allocatable, lab
     a_node["status"]["capacity"] = a_node["status"]["allocatable"] | capacity
     snapshot = ledger(audit(a_node))
     assert (snapshot["capacity"], snapshot["buckets"]["down"]) == (2, down)
+
+
+def test_a_pod_can_ask_for_its_cpus_as_a_whole(audit):
+    hog = pod("hog", {}, resources={"requests": {"cpu": "32"}})
+    report = audit(listing(k8s_node(), hog, pod("waits", {"nvidia.com/gpu": "4", "cpu": "1"}, on=None)))
+    assert buckets(report) == {"stranded": 4}

@@ -244,3 +244,8 @@ def test_one_pool_needs_far_fewer_gpus_for_philly(simulate, data):
     assert (len(baseline["pools"]), pooled["name"]) == (15, "pooled unidle")
     assert pooled["gpus"] <= 0.45 * baseline["gpus"]
     assert pooled["delay"]["mean_s"] <= 1800
+
+
+def test_memory_is_counted_as_slurm_counts_it(simulate):
+    jobs = sacct(job(1, 0, 1, tres="cpu=1,gres/gpu=1,mem=512G,node=1"))
+    assert ends(simulate, jobs, "--nodes", "1x1", "--node-memory", "512G") == {"1": 1}

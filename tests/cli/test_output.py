@@ -111,3 +111,25 @@ def test_the_manual_lists_every_key_warning_and_finding(audit, profile, run, pla
     }
     assert len(names) > 70
     assert {name for name in names if f"`{name}`" not in manual} == set()
+
+
+def test_a_price_is_not_that_of_a_model_with_a_longer_name(audit):
+    exports = [sacct(job(1, 0, 1)), node(gres="gpu:l40s:1")]
+    assert audit(*exports, "--price", "9,l40=1")["by"]["user"][0]["allocated_cost"] == 9
+    assert audit(*exports, "--price", "9,l40s=1")["by"]["user"][0]["allocated_cost"] == 1
+
+
+def test_groups_know_no_more_than_the_total(audit):
+    report = audit(sacct(job(1, 0, 1)))
+    assert (report["gpu_hours"]["overcommitted"], report["by"]["user"][0]["overcommitted"]) == (None, None)
+    rows = csv.DictReader(audit.text(sacct(job(1, 0, 1)), "--csv").splitlines())
+    assert {row["overcommitted"] for row in rows} == {""}
+
+
+def test_the_export_guide_fetches_what_the_live_source_does(audit):
+    words = audit.text("--how-to-export").split("for metric in")[1].split("; do")[0]
+    fetched = subprocess.run(["bash", "-c", "echo " + words], capture_output=True, text=True, check=True).stdout.split()
+    source = (ROOT / "src" / "clients" / "prometheus.cc").read_text()
+    asked = re.findall(r'"(\w+)"', "".join(re.findall(r"name : \{(.*?)\}", source, re.DOTALL)))
+    assert len(asked) > 20
+    assert [name for name in asked if not any(metric.endswith("_" + name) for metric in fetched)] == []

@@ -232,3 +232,15 @@ def test_a_part_of_a_card_is_not_taken_for_the_card(plan):
 def test_what_is_not_used_is_said(plan):
     report = plan(SMALL, "--offers", "gpu,price,node_count\nH100,2,1\n", "--price", 9, "--gpus", 1)
     assert ids(report["warnings"]) == {"offer_column_unused", "price_unused"}
+
+
+def test_sinfo_lists_a_node_once_for_each_partition(plan):
+    rows = ["NODELIST PARTITION STATE CPUS MEMORY GRES", "a short idle 32 256000 gpu:h100:4"]
+    rows += [f"{name} long idle 32 256000 gpu:h100:4" for name in "ab"]
+    best = plan(SMALL, *WORK, "--cluster", "\n".join(rows) + "\n", "--gpus", 8)["options"][0]
+    assert (best["partition"], best["nodes"]) == ("long", 2)
+
+
+def test_an_offer_that_is_too_large_is_counted(plan):
+    offers = "gpu,count,price\nH100,8,24\nH100,256,700\n"
+    assert "offer_too_large" in {warning["id"] for warning in plan(SMALL, *WORK, "--offers", offers)["warnings"]}

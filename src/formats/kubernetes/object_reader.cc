@@ -83,6 +83,11 @@ Parsed<Amounts> PodRequests(Json spec) {
     AddTo(running, UNIDLE_TRY(ContainerRequests(container)));
   }
   RaiseTo(peak, running);
+  // A pod can state CPUs and memory for all its containers together.
+  const Amounts own = UNIDLE_TRY(ReadAmounts(spec["resources"]["requests"]));
+  for (const auto& [resource, amount] : own) {
+    peak[resource] = amount;
+  }
   AddTo(peak, UNIDLE_TRY(ReadAmounts(spec["overhead"])));
   return peak;
 }

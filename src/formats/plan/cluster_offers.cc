@@ -1,8 +1,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <set>
 
+#include "formats/merge.h"
 #include "formats/plan/readers.h"
 
 namespace unidle {
@@ -29,9 +29,8 @@ std::vector<Offer> OffersOf(const Records& records, std::span<const GpuModel> gp
                             Notes& notes) {
   const Names& names = *records.names;
   std::vector<Offer> offers;
-  std::set<Name> seen;
-  for (const Node& node : records.nodes) {
-    if (!node.listed || (node.now.down && !node.now.powered_off) || !seen.insert(node.name).second) {
+  for (const Node& node : MergeNodes(records.nodes, names)) {
+    if (!node.listed || (node.now.down && !node.now.powered_off)) {
       continue;
     }
     const bool is_cut = std::ranges::any_of(

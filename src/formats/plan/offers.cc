@@ -13,6 +13,8 @@
 namespace unidle {
 namespace {
 
+constexpr double kMostGpusPerNode = 128;
+
 constexpr std::size_t kMostOffers = 500'000;
 
 // The first tier of each list price for traffic to the internet, in USD a gigabyte.
@@ -85,6 +87,10 @@ class OfferReader {
     const GpuModel* own = std::ranges::count(gpus_, name, &GpuModel::name) > 0 ? MatchGpu(name, gpus_).model : nullptr;
     const GpuMatch match = MatchGpu(full, gpus_);
     const GpuModel* model = own != nullptr && !gigabytes ? own : (match.exact ? match.model : nullptr);
+    if (count > kMostGpusPerNode) {
+      notes_.Warn("offer_too_large", "offers of over 128 GPUs in one node are left out", name);
+      return nullptr;
+    }
     // A slice of a card is sold under the card's name.
     if (model == nullptr || count != std::floor(count) || FindMigProfile(Lower(name)) ||
         gigabytes.value_or(INFINITY) < 0.85 * model->memory_gb || ListedMebibytes() < 0.55 * model->memory_mib) {
@@ -115,7 +121,7 @@ class OfferReader {
                 .instance = RepairUtf8(table_.Text(instance_)),
                 .gpu_name = RepairUtf8(name)};
     offer.provider = offer.provider.empty() ? provider_ : offer.provider;
-    offer.gpu = count > 128 ? nullptr : UNIDLE_TRY(ModelOf(name, count.value_or(1), Lower(offer.provider)));
+    offer.gpu = UNIDLE_TRY(ModelOf(name, count.value_or(1), Lower(offer.provider)));
     if (offer.gpu == nullptr) {
       return {};
     }
