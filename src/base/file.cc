@@ -78,8 +78,9 @@ Result<std::size_t> File::Read(std::span<char> into) const {
 }
 
 Status File::ReadAt(std::uint64_t offset, std::span<char> into) const {
-  if (pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset)) != std::ssize(into)) {
-    return ExternalError("cannot read back a temporary file: " + SystemError());
+  const ssize_t count = pread(descriptor_, into.data(), into.size(), static_cast<off_t>(offset));
+  if (count != std::ssize(into)) {
+    return ExternalError(count < 0 ? "cannot read a file: " + SystemError() : "a file is shorter than expected");
   }
   return {};
 }

@@ -6,6 +6,7 @@
 #include "base/amounts.h"
 #include "base/csv.h"
 #include "base/escape.h"
+#include "base/file.h"
 #include "base/http.h"
 #include "base/json_stream.h"
 #include "base/radix_sort.h"
@@ -146,6 +147,16 @@ TEST(RadixSort, MatchesAStableSort) {
   std::ranges::sort(want);
   RadixSort(items, [](const auto& item) { return item.first; });
   EXPECT_EQ(items, want);
+}
+
+TEST(File, AShortReadIsNotBlamedOnTheSystem) {
+  const Result<File> file = File::Temporary();
+  ASSERT_TRUE(file && file->Write("abc"));
+  std::string text(3, ' ');
+  EXPECT_TRUE(file->ReadAt(0, text));
+  const Status past_the_end = file->ReadAt(1, text);
+  ASSERT_FALSE(past_the_end);
+  EXPECT_EQ(past_the_end.error().message, "a file is shorter than expected");
 }
 
 }  // namespace

@@ -53,7 +53,8 @@ Result<std::string> ReadPart(const fs::path& path) {
     return InputError(path.filename().string() + " is over 16 MiB");
   }
   std::string text(file.Size(), '\0');
-  return file.ReadAt(0, text) ? Result<std::string>(text) : Failed("read", path);
+  const Status status = file.ReadAt(0, text);
+  return status ? Result<std::string>(text) : ExternalError(path.string() + ": " + status.error().message);
 }
 
 Status Verify(const Image& image) {
