@@ -2,6 +2,7 @@
 
 #include "base/escape.h"
 #include "cli/values.h"
+#include "model/gpu_peaks.h"
 
 namespace unidle::cli {
 

@@ -60,13 +60,11 @@ struct Assumption {
 };
 
 struct Recording {
-  std::string torch_version;
   int steps = 0;
   bool training = true;
   int ranks = 1;
   bool data_parallel = false;
   double parameters = 0;
-  double trainable_parameters = 0;
   double gradient_bytes = 0;
   std::optional<double> samples_per_step;  // These two are for one rank.
   std::optional<double> tokens_per_step;

@@ -41,8 +41,6 @@ class Ranking {
     stamp_ = fleet.stamp();
   }
 
-  [[nodiscard]] Ranked Best(std::uint32_t kind) const { return trees_[kind][1]; }
-
   // Visits the nodes of these kinds that are not kUnfit, cheapest first, until `visit` returns false.
   template <typename Visit>
   void Ascend(std::span<const std::uint32_t> kinds, Visit visit) const {

@@ -1,5 +1,6 @@
 #include "predict/layer_time.h"
 
+#include <algorithm>
 #include <array>
 
 // The small numbers here count how often an operator reads or writes each element, and how many kernels it launches.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "predict/job.h"
 
 namespace unidle::predict {
@@ -12,7 +10,6 @@ struct Pass {
   double communication = 0;  // The part that compute does not hide.
   double host = 0;           // To launch it all.
 
-  [[nodiscard]] double Elapsed() const { return std::max(compute + communication, host); }
   Pass& operator+=(const Pass& other);
   Pass operator*(double times) const { return {compute * times, communication * times, host * times}; }
 };

@@ -1,5 +1,7 @@
 #include "profile/efficiency.h"
 
+#include "model/gpu_peaks.h"
+
 namespace unidle::profile {
 
 Efficiency StatedEfficiency(const StatedWork& work, const std::string& gpu_model, double gpus,

@@ -3,7 +3,6 @@
 #include <optional>
 #include <string>
 
-#include "model/gpu_peaks.h"
 #include "model/notes.h"
 
 namespace unidle::profile {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "placement/shortage.h"
 #include "scheduling/decide.h"
 
 namespace unidle::scheduling {
@@ -226,12 +227,5 @@ Decisions Cycle::Run() {
 }
 
 Decisions Decide(State& state, Time now) { return Cycle(state, now).Run(); }
-
-Refusal Explain(const State& state, Refusal refusal) {
-  if (refusal.reason == Reason::kNoRoom) {
-    refusal.shortage = WhyNoRoom(state.fleet(), state.GangOf(refusal.job));
-  }
-  return refusal;
-}
 
 }  // namespace unidle::scheduling

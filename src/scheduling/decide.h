@@ -8,7 +8,4 @@ namespace unidle::scheduling {
 // It is a function of its arguments alone. docs/scheduling.md describes the rules.
 Decisions Decide(State& state, Time now);
 
-// Adds what is short to a refusal for lack of room. This looks at every node, so Decide leaves it to those who ask.
-Refusal Explain(const State& state, Refusal refusal);
-
 }  // namespace unidle::scheduling

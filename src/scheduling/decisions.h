@@ -1,10 +1,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
-#include "placement/shortage.h"
 #include "scheduling/request.h"
 
 namespace unidle::scheduling {
@@ -23,7 +21,7 @@ struct Stop {
 };
 
 enum class Reason : std::uint8_t {
-  kNoRoom,      // Explain says what is short.
+  kNoRoom,
   kQueueLimit,  // `subject` is the queue.
   kQueueQuota,  // The job cannot be preempted, so it may not borrow. `subject` is the queue.
   kCap,         // `subject` is the cap.
@@ -36,7 +34,6 @@ struct Refusal {
   JobId job = 0;
   Reason reason = Reason::kNoRoom;
   std::uint32_t subject = 0;
-  std::optional<placement::Shortage> shortage;
 };
 
 // To be carried out in this order. The State has the seats of each job that starts or changes size.

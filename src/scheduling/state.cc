@@ -4,6 +4,8 @@
 #include <bit>
 #include <cmath>
 
+#include "placement/shortage.h"
+
 namespace unidle::scheduling {
 namespace {
 
@@ -64,7 +66,7 @@ std::optional<Refusal> State::WhyNever(RequestId request) const {
   const Request& asked = requests_[request];
   const auto& [gang, milli, footprint] = gangs_[asked.gang];
   if (!CouldEverFit(fleet_, gang)) {
-    return Refusal{.shortage = placement::Shortage::kNoSuchNodes};
+    return Refusal{.reason = Reason::kNoRoom};
   }
   if (const auto queue = queues_.PastLimit(asked.queue, milli, true)) {
     return Refusal{.reason = Reason::kQueueLimit, .subject = *queue};

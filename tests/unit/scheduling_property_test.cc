@@ -130,9 +130,6 @@ class Checker {
         return state_.job(refusal.job).request == state_.job(job).request;
       }));
     }
-    for (const Refusal& refusal : decisions.refusals) {
-      ASSERT_EQ(Explain(state_, refusal).shortage.has_value(), refusal.reason == Reason::kNoRoom);
-    }
   }
 
   void CheckRunning() const {

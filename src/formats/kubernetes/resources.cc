@@ -169,6 +169,11 @@ Kind KindOfPod(const PodFacts& pod) {
   return IsOneOf(owner, {"replicaset", "deployment", "leaderworkerset"}) ? Kind::kServing : Kind::kUnknown;
 }
 
+// Whether the name is that of a pod which keeps a whole card for Run:ai's or KAI's fractions.
+bool IsReservationPod(std::string_view space, std::string_view name) {
+  return IsOneOf(space, {"runai-reservation", "kai-resource-reservation"}) && name.contains("reservation");
+}
+
 }  // namespace
 
 std::string MetricKey(std::string_view name) {
@@ -192,10 +197,6 @@ std::optional<double> ParseQuantity(std::string_view text) {
     return std::nullopt;
   }
   return number * std::pow(binary ? 1024.0 : 1000.0, static_cast<double>(power) - 3);
-}
-
-bool IsReservationPod(std::string_view space, std::string_view name) {
-  return IsOneOf(space, {"runai-reservation", "kai-resource-reservation"}) && name.contains("reservation");
 }
 
 Node MakeNode(std::string_view name, const Amounts& capacity, const Amounts& allocatable, const Tags& tags,

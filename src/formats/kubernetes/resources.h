@@ -35,7 +35,4 @@ struct PodFacts {
 // Everything but the run's times and outcome.
 Run MakeRun(const PodFacts& pod, Names& names);
 
-// Whether the name is that of a pod which keeps a whole card for Run:ai's or KAI's fractions.
-bool IsReservationPod(std::string_view space, std::string_view name);
-
 }  // namespace unidle::kubernetes

@@ -68,13 +68,11 @@ Result<Recording> ParseRecording(std::string_view text) {
   if (root["error"].present()) {
     return InputError("the dry run failed: " + root["error"].Text());
   }
-  Recording recording{root["torch"].Text(),
-                      Count(root["steps"]),
+  Recording recording{Count(root["steps"]),
                       root["training"].IsTrue(),
                       std::max(1, Count(root["ranks"])),
                       root["data_parallel"].IsTrue(),
                       Positive(root["parameters"]).value_or(0),
-                      Positive(root["trainable_parameters"]).value_or(0),
                       Positive(root["gradient_bytes"]).value_or(0),
                       Positive(root["samples_per_step"]),
                       Positive(root["tokens_per_step"]),

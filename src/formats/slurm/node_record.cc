@@ -83,12 +83,7 @@ Parsed<void> SetUse(const NodeRecord& record, const Tres& configured, Node& node
   return {};
 }
 
-}  // namespace
-
-bool IsPoweredOffState(std::string_view state) {
-  return state.ends_with('~') || ContainsAny(Squash(state), {"powereddown", "powerdown", "poweringdown", "powdn"});
-}
-
+// Whether a node's state, in any of Slurm's spellings, means that it takes no jobs.
 bool IsDownState(std::string_view state) {
   std::string word = Squash(state);
   for (const std::string_view harmless : {"powereddown", "poweringdown", "powerdown"}) {
@@ -98,6 +93,12 @@ bool IsDownState(std::string_view state) {
   }
   return state.ends_with('*') ||
          ContainsAny(word, {"down", "drain", "drng", "fail", "maint", "inval", "notresponding", "unk", "rebootissued"});
+}
+
+}  // namespace
+
+bool IsPoweredOffState(std::string_view state) {
+  return state.ends_with('~') || ContainsAny(Squash(state), {"powereddown", "powerdown", "poweringdown", "powdn"});
 }
 
 Parsed<void> AddNodes(const NodeRecord& record, Records& records) {

@@ -25,8 +25,6 @@ struct NodeRecord {
 
 Parsed<void> AddNodes(const NodeRecord& record, Records& records);
 
-// Whether a node's or an event's state, in any of Slurm's spellings, means that it takes no jobs.
-bool IsDownState(std::string_view state);
 bool IsPoweredOffState(std::string_view state);
 
 }  // namespace unidle::slurm

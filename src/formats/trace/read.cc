@@ -1,6 +1,3 @@
-#include <fmt/core.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <filesystem>
 #include <set>
