@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "base/parallel.h"
+#include "replay/nodes.h"
 
 namespace unidle {
 namespace {

@@ -63,17 +63,17 @@ Status CheckName(const char* flag, const std::string& name, std::string_view pun
   return {};
 }
 
-Result<std::vector<replay::QueueRule>> QueuesFrom(const std::vector<std::string>& texts) {
+Result<std::vector<scheduling::QueueRule>> QueuesFrom(const std::vector<std::string>& texts) {
   live::Settings settings;
   for (const std::string& text : texts) {
-    replay::QueueRule rule = UNIDLE_TRY(For("--queue", text, values::Queue({.text = text})));
-    if (std::ranges::count(settings.queues, rule.name, &replay::QueueRule::name) > 0) {
+    scheduling::QueueRule rule = UNIDLE_TRY(For("--queue", text, values::Queue({.text = text})));
+    if (std::ranges::count(settings.queues, rule.name, &scheduling::QueueRule::name) > 0) {
       return InputError("--queue " + Quoted(rule.name) + " is given twice");
     }
     settings.queues.push_back(std::move(rule));
   }
   const std::vector<std::string> faults = live::QueueTree(live::Mirror(), settings).Faults();
-  return faults.empty() ? Result<std::vector<replay::QueueRule>>(std::move(settings.queues))
+  return faults.empty() ? Result<std::vector<scheduling::QueueRule>>(std::move(settings.queues))
                         : InputError("--queue: " + faults[0]);
 }
 

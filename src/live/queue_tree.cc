@@ -11,17 +11,11 @@ namespace unidle::live {
 namespace {
 
 constexpr int kMostDepth = 32;
-constexpr std::size_t kBackfillDepth = 4;
-constexpr double kNoBound = 1e9;  // GPUs.
 constexpr double kLeastWeight = 0.001;
 
-std::optional<std::int64_t> Milli(std::optional<double> gpus) {
-  return gpus ? std::optional(std::llrint(std::min(*gpus, kNoBound) * placement::kWhole)) : std::nullopt;
-}
-
 // To KAI, a limit of 0 allows nothing beyond the quota.
-replay::QueueRule RuleOf(const kube::Queue& queue) {
-  const double quota = queue.quota < 0 ? kNoBound : queue.quota;
+scheduling::QueueRule RuleOf(const kube::Queue& queue) {
+  const double quota = queue.quota < 0 ? scheduling::kNoBound : queue.quota;
   const double limit = queue.limit == 0 ? queue.quota : queue.limit;
   return {queue.name, queue.parent, limit < 0 ? quota : std::min(quota, limit),
           limit < 0 ? std::nullopt : std::optional(limit), std::clamp(queue.weight, kLeastWeight, 1e6)};
@@ -30,7 +24,7 @@ replay::QueueRule RuleOf(const kube::Queue& queue) {
 }  // namespace
 
 void QueueTree::Gather(const Mirror& mirror, const Settings& settings) {
-  for (const replay::QueueRule& rule : settings.queues) {
+  for (const scheduling::QueueRule& rule : settings.queues) {
     queues_.try_emplace(rule.name, Queue{rule});
   }
   for (const auto& [key, map] : mirror.All<kube::QueueMap>()) {
@@ -55,7 +49,7 @@ void QueueTree::Add(Queue& queue, int depth) {
   if (queue.id || !queue.fault.empty()) {
     return;
   }
-  const replay::QueueRule& rule = queue.rule;
+  const scheduling::QueueRule& rule = queue.rule;
   if (rule.limit && rule.quota > rule.limit) {
     queue.fault = "its quota is above its limit";
     return;
@@ -81,7 +75,7 @@ void QueueTree::Add(Queue& queue, int depth) {
   }
   queue.id = static_cast<scheduling::QueueId>(names_.size());
   names_.push_back(rule.name);
-  config_.queues.push_back({above, Milli(rule.quota), Milli(rule.limit), rule.weight});
+  config_.queues.push_back(rule.SpecUnder(above));
   const auto cap = [&](double amount, const char* what) -> std::optional<std::uint32_t> {
     if (amount <= 0) {
       return std::nullopt;
@@ -96,7 +90,7 @@ void QueueTree::Add(Queue& queue, int depth) {
 QueueTree::QueueTree(const Mirror& mirror, const Settings& settings)
     : config_{.order = settings.order,
               .placement = settings.placement,
-              .reservations = settings.order == scheduling::Order::kUnidle ? kBackfillDepth : 1,
+              .reservations = settings.order == scheduling::Order::kUnidle ? scheduling::kUnidleReservations : 1,
               .min_run = settings.min_run,
               .half_life = settings.half_life,
               .consolidate = settings.preempts,

@@ -26,7 +26,7 @@ class QueueTree {
 
  private:
   struct Queue {
-    replay::QueueRule rule;
+    scheduling::QueueRule rule;
     double millicpus = -1;
     double megabytes = -1;
     std::string fault;

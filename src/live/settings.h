@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "replay/scenario.h"
+#include "scheduling/queue_rule.h"
 
 namespace unidle::live {
 
@@ -20,7 +20,7 @@ struct Settings {
   std::string topology_key;
   std::optional<double> reserved_millicpus;  // For each free GPU.
   std::optional<double> reserved_bytes;
-  std::vector<replay::QueueRule> queues;
+  std::vector<scheduling::QueueRule> queues;
   bool takes_every_pod = false;  // Whatever scheduler it names; only for what changes nothing.
 };
 

@@ -1,5 +1,7 @@
 #include "model/checkpointing.h"
 
+#include <algorithm>
+#include <cmath>
 #include <csignal>
 #include <cstring>
 
@@ -21,6 +23,18 @@ std::optional<int> ParseCheckpointSignal(std::string_view text) {
 std::string SignalName(int signal) {
   const char* name = sigabbrev_np(signal);
   return name != nullptr ? std::string("SIG") + name : "signal " + std::to_string(signal);
+}
+
+double BestIntervalSeconds(double cost_s, double mean_s) {
+  const double ratio = cost_s / (2 * mean_s);
+  return ratio < 1 ? std::sqrt(2 * cost_s * mean_s) * (1 + std::sqrt(ratio) / 3 + ratio / 9) - cost_s : mean_s;
+}
+
+Duration BestInterval(Duration cost, double failures_per_hour) {
+  if (failures_per_hour <= 0) {
+    return {};
+  }
+  return DurationOf(std::max(BestIntervalSeconds(Seconds(cost), 3600 / failures_per_hour), 1.0)).value_or(Duration{});
 }
 
 }  // namespace unidle

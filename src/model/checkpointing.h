@@ -47,4 +47,9 @@ std::optional<int> ParseCheckpointSignal(std::string_view text);
 // "SIGUSR1"
 std::string SignalName(int signal);
 
+// Daly's (2006) refinement of Young's interval, sqrt(2 x cost x mean time between failures).
+double BestIntervalSeconds(double cost_s, double mean_s);
+// The same, and at least a second. 0 where nothing fails.
+Duration BestInterval(Duration cost, double failures_per_hour);
+
 }  // namespace unidle

@@ -3,7 +3,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "model/gpu_models.h"
 
@@ -32,22 +31,5 @@ struct Offer {
 
 constexpr std::string_view kOwnCluster = "cluster";
 constexpr std::string_view kIndicative = "indicative";
-
-// The country of a provider's region, such as "gb" for "eu-west-2"; empty where that is not certain.
-std::string CountryOf(std::string_view region);
-
-// Where an offer may be.
-class Places {
- public:
-  // Each word is a group such as "eu", a country's code, or a provider's region.
-  explicit Places(std::vector<std::string> words) : words_(std::move(words)) {}
-
-  [[nodiscard]] bool Allows(const Offer& offer) const;
-  [[nodiscard]] const std::vector<std::string>& words() const { return words_; }
-  static bool IsGroupOrCountry(std::string_view word);
-
- private:
-  std::vector<std::string> words_;
-};
 
 }  // namespace unidle

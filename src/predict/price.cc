@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/amounts.h"
+#include "model/checkpointing.h"
 #include "predict/job.h"
 #include "predict/plan.h"
 
@@ -58,9 +59,7 @@ void SizeHost(const Request& request, Option& option) {
 SpotRisk RiskOf(double checkpoint_bytes, int nodes, double node_lifetime_s) {
   const double write = kCheckpointPauseS + checkpoint_bytes / (nodes * kCheckpointBytesPerS);
   const double mean = node_lifetime_s / nodes;
-  const double ratio = write / (2 * mean);
-  const double interval =
-      ratio < 1 ? std::sqrt(2 * write * mean) * (1 + std::sqrt(ratio) / 3 + ratio / 9) - write : mean;
+  const double interval = BestIntervalSeconds(write, mean);
   return {write, interval, mean, mean * std::exp(kRestartS / mean) * std::expm1((interval + write) / mean) / interval};
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "model/offer.h"
+#include "model/places.h"
 #include "model/recording.h"
 #include "predict/recipe.h"
 #include "predict/serving.h"

@@ -15,7 +15,4 @@ struct Rhythm {
   [[nodiscard]] Duration WorkSaved(Duration effort) const;
 };
 
-// Daly's (2006) refinement of Young's interval, sqrt(2 x cost x mean time between failures). 0 where nothing fails.
-Duration BestInterval(Duration cost, double failures_per_hour);
-
 }  // namespace unidle::replay

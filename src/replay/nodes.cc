@@ -1,4 +1,4 @@
-// Which nodes a scenario has.
+#include "replay/nodes.h"
 
 #include <fmt/core.h>
 
@@ -9,7 +9,6 @@
 #include "base/input_limits.h"
 #include "base/text.h"
 #include "model/host_list.h"
-#include "replay/site.h"
 
 namespace unidle::replay {
 namespace {

@@ -17,13 +17,9 @@ using scheduling::kRootQueue;
 using scheduling::Order;
 using scheduling::QueueId;
 
-constexpr int kOurDepth = 4;
 constexpr Duration kShortestRequeuedRun = std::chrono::minutes{10};
 
 std::int64_t Kilobytes(double gigabytes) { return std::llrint(gigabytes * 1e6); }
-std::optional<std::int64_t> Milli(std::optional<double> gpus) {
-  return gpus ? std::optional(std::llrint(*gpus * placement::kWhole)) : std::nullopt;
-}
 
 scheduling::Config ConfigOf(const Workload& workload, const Scenario& scenario) {
   const bool ours = scenario.policy == Order::kUnidle;
@@ -31,7 +27,8 @@ scheduling::Config ConfigOf(const Workload& workload, const Scenario& scenario) 
   scheduling::Config config{
       .order = scenario.policy,
       .placement = PlacementOf(workload, scenario),
-      .reservations = static_cast<std::size_t>(ours ? kOurDepth : scenario.backfill_depth.value_or(1)),
+      .reservations =
+          ours ? scheduling::kUnidleReservations : static_cast<std::size_t>(scenario.backfill_depth.value_or(1)),
       .min_run = scenario.min_run.value_or(preemption == Preemption::kRequeue ? kShortestRequeuedRun : Duration{}),
       .consolidate = scenario.consolidate.value_or(ours && preemption == Preemption::kCheckpoint),
       .reclaims = preemption != Preemption::kNever};
@@ -63,7 +60,7 @@ Status Rules::AddQueues(Notes& notes) {
   std::map<std::string_view, QueueId> ids{{"", kRootQueue}};
   std::set<std::string_view> parents;
   for (const QueueRule& rule : scenario_->queues) {
-    ids[rule.name] = AddQueue({ids.at(rule.parent), Milli(rule.quota), Milli(rule.limit), rule.weight}, rule.name);
+    ids[rule.name] = AddQueue(rule.SpecUnder(ids.at(rule.parent)), rule.name);
     parents.insert(rule.parent);
   }
   for (const QueueRule& rule : scenario_->queues) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "model/checkpointing.h"
+
 namespace unidle::replay {
 namespace {
 

@@ -7,9 +7,12 @@
 #include <vector>
 
 #include "formats/faults.h"
+#include "scheduling/queue_rule.h"
 #include "scheduling/request.h"
 
 namespace unidle::replay {
+
+using scheduling::QueueRule;
 
 enum class Preemption : std::uint8_t { kNever, kCheckpoint, kRequeue };
 enum class Sharing : std::uint8_t { kNone, kTimeSlicing, kMps, kMig };
@@ -32,16 +35,6 @@ struct NewNodes {
   int count = 0;
   int gpus = 0;
   std::string model;
-};
-
-// Amounts are GPUs.
-struct QueueRule {
-  std::string name;
-  std::string parent;
-  std::optional<double> quota;
-  std::optional<double> limit;
-  double weight = 1;
-  std::vector<std::string> members;  // Accounts, users, partitions or QOS.
 };
 
 // GPU-hours that a fix inside one run would save.

@@ -9,6 +9,7 @@
 #include "base/input_limits.h"
 #include "ledger/eligibility.h"
 #include "model/host_list.h"
+#include "replay/nodes.h"
 
 namespace unidle::replay {
 namespace {

@@ -22,10 +22,6 @@ struct Site {
   std::vector<bool> spot;
 };
 
-// The recorded nodes, as the scenario adds to, takes from and divides them, in order of name.
-Result<History> ChooseNodes(const History& recorded, const Scenario& scenario, Notes& notes);
-// The frame with other nodes.
-History WithNodes(const History& frame, std::vector<Node> nodes);
 Result<Site> MakeSite(const History& frame, const Scenario& scenario, Notes& notes);
 
 }  // namespace unidle::replay

@@ -10,6 +10,7 @@
 #include "base/input_limits.h"
 #include "base/text.h"
 #include "ledger/eligibility.h"
+#include "replay/nodes.h"
 
 namespace unidle::replay {
 namespace {

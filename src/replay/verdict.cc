@@ -7,6 +7,7 @@
 
 #include "base/escape.h"
 #include "replay/idle_levers.h"
+#include "replay/nodes.h"
 #include "replay/rules.h"
 
 namespace unidle::replay {

@@ -46,6 +46,9 @@ struct Charge {
   auto operator<=>(const Charge&) const = default;
 };
 
+// The `reservations` that go with Order::kUnidle, in a replay and on a cluster alike.
+constexpr std::size_t kUnidleReservations = 4;
+
 struct Config {
   Order order = Order::kUnidle;
   placement::Policy placement = placement::Policy::kUnidle;

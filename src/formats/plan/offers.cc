@@ -9,6 +9,7 @@
 #include "formats/plan/readers.h"
 #include "formats/table/strict_table.h"
 #include "model/gpu.h"
+#include "model/places.h"
 
 namespace unidle {
 namespace {

@@ -15,7 +15,6 @@
 
 #include "node/checkpoint/say.h"
 #include "node/job.h"
-#include "replay/checkpoints.h"
 
 namespace unidle::checkpoint {
 namespace {
@@ -122,7 +121,7 @@ class Keeping {
 
  private:
   [[nodiscard]] std::optional<Duration> Interval() const {
-    return settings_.every_auto ? replay::BestInterval(pause_, 1 / Hours(settings_.mtbf)) : settings_.every;
+    return settings_.every_auto ? BestInterval(pause_, 1 / Hours(settings_.mtbf)) : settings_.every;
   }
 
   [[nodiscard]] std::optional<Clock::time_point> NextSave() const {

@@ -1,4 +1,4 @@
-#include "model/offer.h"
+#include "model/places.h"
 
 #include <algorithm>
 #include <array>
