@@ -11,9 +11,7 @@
 namespace unidle {
 namespace {
 
-double HoursOf(const Run& run, const Ledger& ledger) {
-  return ToGpus(run.gpus) * Hours(run.held().Within(ledger.bins.window()).length());
-}
+double HoursOf(const Run& run, const Ledger& ledger) { return run.GpuHoursIn(ledger.bins.window()); }
 
 void FindFailedRuns(const History& history, const Ledger& ledger, std::vector<Finding>& findings) {
   // Some failure is the price of research, so this needs a larger share than other findings.

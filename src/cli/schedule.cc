@@ -78,14 +78,11 @@ Result<std::vector<scheduling::QueueRule>> QueuesFrom(const std::vector<std::str
 }
 
 Result<live::Settings> SettingsFrom(const ScheduleFlags& flags) {
-  using placement::Policy;
   UNIDLE_TRY(CheckName("--scheduler-name", flags.name, "-."));
-  constexpr std::array kPlacements = {Policy::kTightest, Policy::kSpread, Policy::kFgd, Policy::kUnidle};
   live::Settings settings{
       .name = flags.name, .topology_key = flags.topology_key, .takes_every_pod = flags.any_scheduler};
   settings.order = static_cast<scheduling::Order>(UNIDLE_TRY(OneOf("--policy", flags.policy, scheduling::kOrderNames)));
-  settings.placement = kPlacements.at(UNIDLE_TRY(
-      For("--placement", flags.placement, values::Choice(flags.placement, {"tightest", "spread", "fgd", "unidle"}))));
+  settings.placement = UNIDLE_TRY(For("--placement", flags.placement, values::PlacementPolicy(flags.placement)));
   settings.half_life = UNIDLE_TRY(Length("--half-life", flags.half_life));
   settings.preempts =
       flags.preempt != "never" && UNIDLE_TRY(For("--preempt", flags.preempt, values::Switch(flags.preempt)));

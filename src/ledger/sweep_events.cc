@@ -6,7 +6,6 @@
 
 #include "base/radix_sort.h"
 #include "base/text.h"
-#include "model/host_list.h"
 
 namespace unidle {
 namespace {
@@ -70,14 +69,9 @@ class Builder {
     for (const auto& [name, reservations] : by_name) {
       into_.reservations.push_back(reservations[0]->name);
       for (const Reservation* reservation : reservations) {
-        for (const std::string& host :
-             ExpandHostList(history_.Text(reservation->nodes)).value_or(std::vector<std::string>())) {
-          const auto node = history_.FindNode(history_.names->Find(host));
-          if (!node) {
-            continue;
-          }
+        for (const std::uint32_t node : history_.NodesOf(*reservation)) {
           Add(Change::kReservation, into_.reserved.size(), reservation->span);
-          into_.reserved.emplace_back(*node, into_.reservations.size() - 1);
+          into_.reserved.emplace_back(node, into_.reservations.size() - 1);
         }
       }
     }

@@ -40,6 +40,10 @@ struct MigProfile {
   [[nodiscard]] double Footprint() const;
 };
 
+// The fewest cards that hold instances whose footprints add up to this. A full card can add up to a little over 1, as
+// with a 3g and a 4g instance.
+inline double CardsHolding(double footprint) { return std::ceil(footprint - 0.1); }
+
 // Finds a profile inside a name such as "1g.5gb" or "nvidia_a100_3g.20gb". `model` names the card, where known.
 std::optional<MigProfile> FindMigProfile(std::string_view name, std::string_view model = {});
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/enum_array.h"
+
 namespace unidle {
 
 // Shares from 0 to 1, unless the name gives a unit.
@@ -22,16 +24,7 @@ enum class Gauge : std::uint8_t {
 };
 
 template <typename T>
-class ByGauge {
- public:
-  static constexpr std::size_t kSize = 10;
-
-  T& operator[](Gauge gauge) { return values_[static_cast<std::size_t>(gauge)]; }
-  const T& operator[](Gauge gauge) const { return values_[static_cast<std::size_t>(gauge)]; }
-
- private:
-  std::array<T, kSize> values_{};
-};
+using ByGauge = EnumArray<Gauge, T, static_cast<std::size_t>(Gauge::kFp64Active) + 1>;
 
 // One GPU at one time. It has no pointers, so that it can be sent from one process to another as it is.
 struct GpuReading {

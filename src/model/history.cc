@@ -1,5 +1,7 @@
 #include "model/history.h"
 
+#include "model/host_list.h"
+
 namespace unidle {
 
 std::optional<std::uint32_t> History::FindNode(Name name) const {
@@ -7,6 +9,16 @@ std::optional<std::uint32_t> History::FindNode(Name name) const {
     return std::nullopt;
   }
   return node_by_name_[IndexOf(name)] - 1;
+}
+
+std::vector<std::uint32_t> History::NodesOf(const Reservation& reservation) const {
+  std::vector<std::uint32_t> found;
+  for (const std::string& host : ExpandHostList(Text(reservation.nodes)).value_or(std::vector<std::string>())) {
+    if (const auto node = FindNode(names->Find(host))) {
+      found.push_back(*node);
+    }
+  }
+  return found;
 }
 
 std::uint32_t History::AddNode(Node node) {

@@ -68,6 +68,8 @@ struct History {
   }
 
   [[nodiscard]] std::optional<std::uint32_t> FindNode(Name name) const;
+  // Those of its hosts that are known.
+  [[nodiscard]] std::vector<std::uint32_t> NodesOf(const Reservation& reservation) const;
   // Adds a node that is not listed, where the name is new.
   std::uint32_t NodeNamed(Name name);
   std::uint32_t AddNode(Node node);

@@ -108,6 +108,7 @@ struct Run {
   bool holds_for_fractions : 1 = false;  // A pod that keeps a whole card for the fractions on it.
 
   [[nodiscard]] Span held() const { return start ? Span{*start, end.value_or(kDistantFuture)} : kNever; }
+  [[nodiscard]] double GpuHoursIn(Span window) const { return ToGpus(gpus) * Hours(held().Within(window).length()); }
   [[nodiscard]] Span waiting() const {
     return eligible && !start_assumed ? Span{*eligible, start.value_or(end.value_or(kDistantFuture))} : kNever;
   }

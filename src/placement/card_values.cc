@@ -20,7 +20,7 @@ constexpr double kDamping = 0.5;
 constexpr int kGrain = 5;
 
 // MIG instances and the cards that hold them are measured in memory slots.
-int MilliPerSlot(int card_slices) { return card_slices == 4 ? 250 : 125; }
+int MilliPerSlot(int card_slices) { return kWhole / SlotsOfCard(card_slices); }
 
 std::size_t SizeOf(const Need& need) {
   if (need.mig != MigShape::kNone) {

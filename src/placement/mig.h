@@ -18,7 +18,10 @@ struct MigRule {
   std::span<const std::uint8_t> places;  // The sets of slots that an instance may take.
 
   [[nodiscard]] int milli() const { return 1000 * slices / card_slices; }
+  [[nodiscard]] GpuUnits share() const { return kGpu * slices / card_slices; }
 };
+
+constexpr int SlotsOfCard(int card_slices) { return card_slices == 4 ? 4 : 8; }
 
 const MigRule& RuleOf(MigShape shape);
 // kNone for a size that no card has, such as 5g.

@@ -80,4 +80,8 @@ double Fabric::Send(double bytes, Group group) const {
   return kStartSeconds + (route.nodes > 1 ? constants_.hop_s + bytes / route.outer : bytes / route.inner);
 }
 
+double Exposed(double seconds, double cover, const Constants& constants) {
+  return seconds - std::min(seconds, cover) * (1 - constants.overlap_cost);
+}
+
 }  // namespace unidle::predict

@@ -44,7 +44,7 @@ std::optional<Slice> SmallestSlice(const Serving& serving, const GpuModel& card)
   for (const placement::MigShape shape : placement::ShapesOfCard(slices)) {
     const placement::MigRule& rule = placement::RuleOf(shape);
     const double compute = static_cast<double>(rule.slices) / slices;
-    const double memory = rule.slots / (slices == 7 ? 8.0 : 4.0);
+    const double memory = static_cast<double>(rule.slots) / placement::SlotsOfCard(slices);
     // The first A100s have no instance of one slice with double memory.
     if (rule.slices == slices || shape == placement::MigShape::k1gDouble) {
       continue;

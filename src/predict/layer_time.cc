@@ -189,16 +189,15 @@ Passes LayerTimer::Exchanges(const Block& block, const Passes& attention) const 
       const double cover =
           2 * device_.Matmul({block.linears[0].outputs / layout.tp, job_.network.hidden, job_.Tokens()},
                              job_.recipe.precision);
-      const double hidden = std::min(beside, cover) * (1 - constants_.overlap_cost);
-      passes.backward =
-          Talk((layout.sequence_parallel ? 2 * each : 0) + beside - hidden, layout.sequence_parallel ? 6 : 2);
+      passes.backward = Talk((layout.sequence_parallel ? 2 * each : 0) + Exposed(beside, cover, constants_),
+                             layout.sequence_parallel ? 6 : 2);
     }
   }
   if (layout.cp > 1) {
     const double keys = job_.Tokens() * block.kv_heads / layout.tp * (block.head_size + block.value_size) * element;
     const double ring = (layout.cp - 1) * fabric_.Send(keys, job_.ContextGroup());
     const auto beside = [&](double seconds, const Pass& pass) {
-      return Talk(seconds - std::min(seconds, pass.compute) * (1 - constants_.overlap_cost), layout.cp - 1);
+      return Talk(Exposed(seconds, pass.compute, constants_), layout.cp - 1);
     };
     passes += {beside(ring, attention.forward), beside(3 * ring, attention.backward)};
   }

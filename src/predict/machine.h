@@ -78,4 +78,7 @@ class Fabric {
   const Constants& constants_;
 };
 
+// The time that `seconds` of communication add to the `cover` seconds of compute that they run beside.
+double Exposed(double seconds, double cover, const Constants& constants);
+
 }  // namespace unidle::predict

@@ -165,10 +165,6 @@ class StepTimer {
 
 }  // namespace
 
-double Exposed(double seconds, double cover, const Constants& constants) {
-  return seconds - std::min(seconds, cover) * (1 - constants.overlap_cost);
-}
-
 // The expected largest of that many normal draws.
 double SlowestOf(int gpus, const Constants& constants) {
   return 1 + constants.straggler * std::sqrt(2 * std::log(gpus));

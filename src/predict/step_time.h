@@ -26,7 +26,4 @@ double ModelFlops(const Job& job);
 // How much longer than the average GPU the slowest of them takes.
 double SlowestOf(int gpus, const Constants& constants);
 
-// The time that `seconds` of communication add to the `cover` seconds of compute that they run beside.
-double Exposed(double seconds, double cover, const Constants& constants);
-
 }  // namespace unidle::predict

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "base/enum_array.h"
+
 namespace unidle::profile {
 
 // Every instant of a rank's span has exactly one cause. Where several kinds of GPU work overlap, the first listed wins.
@@ -74,13 +76,6 @@ inline constexpr auto kAllCauses = [] {
 }();
 
 template <typename T>
-class ByCause {
- public:
-  T& operator[](Cause cause) { return values_[static_cast<std::size_t>(cause)]; }
-  const T& operator[](Cause cause) const { return values_[static_cast<std::size_t>(cause)]; }
-
- private:
-  std::array<T, kCauses.size()> values_{};
-};
+using ByCause = EnumArray<Cause, T, kCauses.size()>;
 
 }  // namespace unidle::profile

@@ -71,7 +71,7 @@ Course CourseOf(const Workload& workload, const Task& task, const Scenario& scen
 Buckets SharesOf(const Workload& workload, const Task& task, const Course& course) {
   const Run& run = workload.RunOf(task);
   const RunUsage* usage = workload.usage->Of(task.run);
-  const double recorded = ToGpus(run.gpus) * Hours(run.held().Within(workload.window).length());
+  const double recorded = run.GpuHoursIn(workload.window);
   Buckets hours;
   for (std::size_t i = 0; usage != nullptr && i < usage->by_node.size(); ++i) {
     hours.Add(usage->by_node[i].second);

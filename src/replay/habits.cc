@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "ledger/demand.h"
-#include "model/host_list.h"
 
 namespace unidle::replay {
 namespace {
@@ -117,11 +116,8 @@ std::vector<Time> Announcements(const Workload& workload) {
   std::vector<Time> announced(history.reservations.size(), kDistantPast);
   std::vector<std::vector<std::size_t>> on_node(announced.empty() ? 0 : history.nodes.size());
   for (std::size_t i = 0; i < announced.size(); ++i) {
-    for (const std::string& host :
-         ExpandHostList(history.Text(history.reservations[i].nodes)).value_or(std::vector<std::string>())) {
-      if (const auto node = history.FindNode(history.names->Find(host))) {
-        on_node[*node].push_back(i);
-      }
+    for (const std::uint32_t node : history.NodesOf(history.reservations[i])) {
+      on_node[node].push_back(i);
     }
   }
   for (const Task& task : announced.empty() ? std::span<const Task>() : workload.tasks) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "base/amounts.h"
@@ -108,6 +109,12 @@ Result<std::size_t> Choice(std::string_view text, Words choices) {
     return InputError("choose one of " + Join({choices.begin(), choices.end()}, ", "));
   }
   return static_cast<std::size_t>(found - choices.begin());
+}
+
+Result<placement::Policy> PlacementPolicy(std::string_view text) {
+  using placement::Policy;
+  constexpr std::array kPolicies = {Policy::kTightest, Policy::kSpread, Policy::kFgd, Policy::kUnidle};
+  return kPolicies.at(UNIDLE_TRY(Choice(text, {"tightest", "spread", "fgd", "unidle"})));
 }
 
 Result<std::vector<NewNodes>> Nodes(std::string_view text) {

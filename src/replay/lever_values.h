@@ -20,6 +20,7 @@ Result<double> Gigabytes(std::string_view text);
 Result<double> GigabytesPerSecond(std::string_view text);
 // The index of the choice.
 Result<std::size_t> Choice(std::string_view text, Words choices);
+Result<placement::Policy> PlacementPolicy(std::string_view text);
 Result<std::vector<NewNodes>> Nodes(std::string_view text);
 // From "a=1,b=2".
 Result<std::vector<std::pair<std::string, int>>> NamedNumbers(std::string_view text, int least, int most);

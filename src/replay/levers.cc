@@ -31,12 +31,7 @@ Status Pick(Field& field, Text text, Words choices) {
   return {};
 }
 
-Status SetPlacement(Scenario& scenario, Text text) {
-  using placement::Policy;
-  constexpr std::array kPolicies = {Policy::kTightest, Policy::kSpread, Policy::kFgd, Policy::kUnidle};
-  scenario.placement = kPolicies[UNIDLE_TRY(Choice(text, {"tightest", "spread", "fgd", "unidle"}))];
-  return {};
-}
+Status SetPlacement(Scenario& scenario, Text text) { return Store(scenario.placement, values::PlacementPolicy(text)); }
 
 Status SetInterval(Scenario& scenario, Text text) {
   scenario.best_interval = IsOneOf(Lower(text), {"auto", "daly", "young"});

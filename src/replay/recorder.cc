@@ -6,9 +6,8 @@ namespace unidle::replay {
 namespace {
 
 GpuUnits UnitsOf(const placement::Need& need) {
-  const placement::MigRule& rule = RuleOf(need.mig);
   return need.mig == placement::MigShape::kNone ? need.gpu_milli() * (kGpu / placement::kWhole)
-                                                : kGpu * rule.slices / rule.card_slices;
+                                                : RuleOf(need.mig).share();
 }
 
 }  // namespace

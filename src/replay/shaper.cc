@@ -181,8 +181,7 @@ Shaped Shaper::Shape(const Task& task, GpuUnits gpus) const {
   const Run& run = workload_.RunOf(task);
   const Reach& reach = reaches_.at(KeyOf(run));
   if (reach.mig != placement::MigShape::kNone) {
-    const placement::MigRule& rule = RuleOf(reach.mig);
-    const GpuUnits each = kGpu * rule.slices / rule.card_slices;
+    const GpuUnits each = RuleOf(reach.mig).share();
     const auto count = std::clamp<GpuUnits>((gpus + each / 2) / each, 1, kMostMembers);
     return {GangOf(run, std::vector(static_cast<std::size_t>(count), each), reach)};
   }

@@ -22,7 +22,7 @@ std::optional<Footprint> FootprintOf(const Run& run, const RunUsage* usage, Span
     hours.Add(buckets);
   }
   const double measured = Measured(hours);
-  if (measured <= 0 || 2 * measured < ToGpus(run.gpus) * Hours(run.held().Within(window).length())) {
+  if (measured <= 0 || 2 * measured < run.GpuHoursIn(window)) {
     return std::nullopt;
   }
   return Footprint{KernelTime(hours) / measured, hours[Bucket::kWorking] / measured};
@@ -39,7 +39,7 @@ bool Shrink(placement::Need& need, Sharing sharing, Footprint footprint, double 
   }
   for (const placement::MigShape shape : placement::ShapesOfCard(card_slices)) {
     const placement::MigRule& rule = RuleOf(shape);
-    const double slots = card_slices == 4 ? 4 : 8;
+    const double slots = placement::SlotsOfCard(card_slices);
     if (rule.slices < card_slices && rule.slots >= memory * slots && rule.slices + 1e-6 >= footprint.sm * card_slices) {
       need.mig = shape;
       need.milli = rule.milli();

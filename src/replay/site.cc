@@ -8,7 +8,6 @@
 
 #include "base/input_limits.h"
 #include "ledger/eligibility.h"
-#include "model/host_list.h"
 #include "replay/nodes.h"
 
 namespace unidle::replay {
@@ -42,23 +41,12 @@ placement::MachineSpec SpecOf(const Node& node, const Names& names, const Scenar
   return spec;
 }
 
-std::vector<std::vector<std::uint32_t>> ReservedNodes(const History& frame) {
-  std::vector<std::vector<std::uint32_t>> reserved;
-  for (const Reservation& reservation : frame.reservations) {
-    std::vector<std::uint32_t>& nodes = reserved.emplace_back();
-    for (const std::string& host : ExpandHostList(frame.Text(reservation.nodes)).value_or(std::vector<std::string>())) {
-      if (const auto node = frame.FindNode(frame.names->Find(host))) {
-        nodes.push_back(*node);
-      }
-    }
-  }
-  return reserved;
-}
-
 Site Describe(History frame, const Scenario& scenario) {
   Site site{.frame = std::move(frame)};
   const History& history = site.frame;
-  site.reserved_nodes = ReservedNodes(history);
+  for (const Reservation& reservation : history.reservations) {
+    site.reserved_nodes.push_back(history.NodesOf(reservation));
+  }
   std::vector<std::string> reservations(history.nodes.size());
   for (std::size_t i = 0; i < site.reserved_nodes.size(); ++i) {
     for (const std::uint32_t node : site.reserved_nodes[i]) {

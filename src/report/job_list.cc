@@ -20,7 +20,7 @@ double SortKey(const Audited& audited, std::uint32_t index, JobListOptions::Orde
   }
   const double hours = order == JobListOptions::Order::kIdle
                            ? AccountOf(audited.history, audited.ledger, index).buckets[Bucket::kIdle]
-                           : ToGpus(run.gpus) * Hours(run.held().Within(audited.ledger.bins.window()).length());
+                           : run.GpuHoursIn(audited.ledger.bins.window());
   return std::round(hours * 1e9);
 }
 

@@ -82,7 +82,7 @@ double CardsBehindDevices(double devices, std::string_view product, const Tags& 
   const auto profile = FindMigProfile(partition.empty() ? product : partition, product);
   const GpuUnits share = profile ? profile->share() : VgpuShare(product).value_or(kGpu);
   node.device_share = ToUnits(ToGpus(share) * units / devices);
-  return profile ? std::ceil(units * profile->Footprint() - 0.1) : units * ToGpus(share);
+  return profile ? CardsHolding(units * profile->Footprint()) : units * ToGpus(share);
 }
 
 // Capacity keeps what the device plugin advertised before it was reconfigured, so not all that it lacks is broken.
@@ -226,7 +226,7 @@ Node MakeNode(std::string_view name, const Amounts& capacity, const Amounts& all
     node.instance_share = ToUnits(1 / replicas);
   }
   if (footprint > 0) {
-    cards += std::ceil(footprint - 0.1);
+    cards += CardsHolding(footprint);
   }
   // The label counts cards, except where it counts MIG instances or vGPUs. It also shows cards that are not advertised.
   if (!FindMigProfile(product) && !VgpuShare(product)) {

@@ -28,7 +28,7 @@ void SetCapacity(const Tres& tres, Node& node, Records& records) {
   // Slurm lists instances, not cards. These are the fewest cards that could hold them.
   for (const auto& [card, footprint] : mig_footprints) {
     node.AddCards(node.cards.size() == 1 && card.empty() ? node.cards[0].model : records.Intern(card),
-                  ToUnits(std::ceil(footprint - 0.1)));
+                  ToUnits(CardsHolding(footprint)));
   }
   if (node.by_type_only) {
     node.device_share = ToUnits(ToGpus(PhysicalGpus(tres)) / std::max(tres.gpus(), 1.0));

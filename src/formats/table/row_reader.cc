@@ -107,7 +107,7 @@ Parsed<void> RowReader::ReadNode() {
 
   const Name model = records_.Intern(cells_.Text(Field::kGpuModel));
   const auto profile = FindMigProfile(cells_.Text(Field::kGpuModel));
-  const GpuUnits gpus = ToUnits(profile ? std::ceil(*count * profile->Footprint() - 0.1) : *count);
+  const GpuUnits gpus = ToUnits(profile ? CardsHolding(*count * profile->Footprint()) : *count);
   Node described;
   described.cpus = UNIDLE_TRY(cells_.Amount(Field::kCpus));
   described.memory_mib = UNIDLE_TRY(cells_.Amount(Field::kMemory));
