@@ -7,6 +7,7 @@
 // Numbers as people read them.
 namespace unidle {
 
+constexpr double kMebibyte = 1024.0 * 1024;
 constexpr double kGibibyte = 1024.0 * 1024 * 1024;
 
 // 12,345 or 12.3 or 0.25: fewer decimals as the number grows.

@@ -194,4 +194,6 @@ std::string ForJson(std::string_view text) {
   return safe + "\"";
 }
 
+std::string ForLabel(std::string_view text) { return ForJson(ForTerminal(text)); }
+
 }  // namespace unidle

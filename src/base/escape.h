@@ -29,5 +29,7 @@ std::string ForCsv(std::string_view text);
 std::string ForUrl(std::string_view text);
 // A JSON string, with its quotes.
 std::string ForJson(std::string_view text);
+// The value of a metric's label, with its quotes.
+std::string ForLabel(std::string_view text);
 
 }  // namespace unidle

@@ -86,11 +86,15 @@ std::string Json::Text() const {
   if (value.is_number()) {
     return fmt::format("{}", value.get_double().value_unsafe());
   }
-  std::vector<std::string> parts;
+  return Join(Texts(), ",");
+}
+
+std::vector<std::string> Json::Texts() const {
+  std::vector<std::string> texts;
   for (const Json item : Items()) {
-    parts.push_back(item.Text());
+    texts.push_back(item.Text());
   }
-  return Join(parts, ",");
+  return texts;
 }
 
 std::optional<double> Json::Number() const {

@@ -25,6 +25,7 @@ class Json {
   Json operator[](std::string_view key) const;
   [[nodiscard]] Json At(std::size_t index) const;
   [[nodiscard]] std::vector<Json> Items() const;
+  [[nodiscard]] std::vector<std::string> Texts() const;  // The Text of each item.
   [[nodiscard]] std::vector<std::pair<std::string_view, Json>> Members() const;
 
   [[nodiscard]] std::string_view String() const;       // Empty unless it is a string.

@@ -34,16 +34,6 @@ std::vector<std::string> EnvironmentFor(const Command& command) {
   return entries;
 }
 
-std::vector<char*> Pointers(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (std::string& text : strings) {
-    pointers.push_back(text.data());
-  }
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 // The wait status, or nothing if the child had to be killed.
 std::optional<int> Await(pid_t child, Duration timeout) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
@@ -92,7 +82,7 @@ Result<File> Capture(const Command& command) {
   posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
   pid_t child = 0;
   const int code =
-      posix_spawnp(&child, name.c_str(), &actions, nullptr, Pointers(arguments).data(), Pointers(environment).data());
+      posix_spawnp(&child, name.c_str(), &actions, nullptr, CStrings(arguments).data(), CStrings(environment).data());
   posix_spawn_file_actions_destroy(&actions);
   if (code != 0) {
     return ExternalError(fmt::format("cannot run {}: {}", name,
@@ -118,6 +108,16 @@ Result<std::string> CaptureText(const Command& command) {
     return ExternalError(command.arguments.front() + " printed over 16 MiB");
   }
   return Tail(output, limits::kMarkupBytes);
+}
+
+std::vector<char*> CStrings(std::vector<std::string>& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (std::string& text : strings) {
+    pointers.push_back(text.data());
+  }
+  pointers.push_back(nullptr);
+  return pointers;
 }
 
 }  // namespace unidle

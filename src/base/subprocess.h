@@ -23,4 +23,7 @@ struct Command {
 Result<File> Capture(const Command& command);
 Result<std::string> CaptureText(const Command& command);
 
+// The array that exec takes, ended by null. It points into `strings`.
+std::vector<char*> CStrings(std::vector<std::string>& strings);
+
 }  // namespace unidle

@@ -12,6 +12,12 @@ std::string Lower(std::string_view text) {
   return lower;
 }
 
+std::string Upper(std::string_view text) {
+  std::string upper(text);
+  std::ranges::transform(upper, upper.begin(), ToUpper);
+  return upper;
+}
+
 std::string Squash(std::string_view text) {
   std::string squashed;
   for (const char c : text) {

@@ -16,6 +16,7 @@ constexpr bool IsDigit(char c) { return c >= '0' && c <= '9'; }
 constexpr bool IsLetter(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); }
 constexpr bool IsSpace(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
 constexpr char ToLower(char c) { return c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c; }
+constexpr char ToUpper(char c) { return c >= 'a' && c <= 'z' ? static_cast<char>(c - 'a' + 'A') : c; }
 
 constexpr std::string_view Trim(std::string_view text) {
   while (!text.empty() && IsSpace(text.front())) {
@@ -37,6 +38,7 @@ constexpr std::pair<std::string_view, std::string_view> Cut(std::string_view tex
 }
 
 std::string Lower(std::string_view text);
+std::string Upper(std::string_view text);
 // Lower-case letters and digits only, so that "Job ID", "job_id" and "JobID" compare equal.
 std::string Squash(std::string_view text);
 bool EqualsIgnoringCase(std::string_view a, std::string_view b);

@@ -27,6 +27,20 @@ inline std::uint64_t TakeVarint(std::string_view& in) {
   return value;
 }
 
+// Its length, and then its bytes.
+inline void PutText(std::string_view text, std::string& out) {
+  PutVarint(text.size(), out);
+  out += text;
+}
+
+// No more than the bytes that are left.
+inline std::string_view TakeText(std::string_view& in) {
+  const std::uint64_t length = TakeVarint(in);
+  const std::string_view text = in.substr(0, length);
+  in.remove_prefix(text.size());
+  return text;
+}
+
 // Makes small negative numbers small.
 inline std::uint64_t Zigzag(std::int64_t value) {
   return value < 0 ? static_cast<std::uint64_t>(-value) * 2 - 1 : static_cast<std::uint64_t>(value) * 2;

@@ -57,9 +57,7 @@ Status ApplySettings(const std::vector<Option>& options) {
     }
     std::string key = option.name.substr(2);
     std::ranges::replace(key, '-', '_');
-    std::string variable = "UNIDLE_" + key;
-    std::ranges::transform(variable, variable.begin(),
-                           [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
+    const std::string variable = "UNIDLE_" + Upper(key);
     const std::string value = Environment(variable).empty() ? AsFlagValue(file[key]) : Environment(variable);
     if (value.empty()) {
       continue;

@@ -10,6 +10,7 @@
 #include <string>
 #include <utility>
 
+#include "base/amounts.h"
 #include "clients/nvml_library.h"
 
 namespace unidle {
@@ -18,7 +19,6 @@ namespace {
 
 using enum DcgmField;
 
-constexpr double kMib = 1024.0 * 1024;
 constexpr Code kUnknownError = 999;
 
 // The two readings of GPM's counters between which it gives activity.
@@ -143,7 +143,7 @@ class CardReader {
   }
 
   void ReadMemory(Device device, DcgmValues& values) {
-    const auto mib = [](unsigned long long bytes) { return std::floor(static_cast<double>(bytes) / kMib); };
+    const auto mib = [](unsigned long long bytes) { return std::floor(static_cast<double>(bytes) / kMebibyte); };
     Memory memory{};
     if (MemoryParts parts{kMemoryPartsVersion}; Ask(api_.nvmlDeviceGetMemoryInfo_v2, device, &parts)) {
       memory = {parts.total, parts.free, parts.used};
@@ -223,7 +223,7 @@ class CardReader {
       const GpmMetric& metric = request_.metrics[i];
       const bool is_rate = kMetrics[i].second >= kPcieSent;
       if (metric.code == kSuccess && metric.value >= 0 && metric.value <= (is_rate ? 1e7 : 105)) {
-        sample.values[kMetrics[i].second] = is_rate ? metric.value * kMib : std::min(1.0, metric.value / 100);
+        sample.values[kMetrics[i].second] = is_rate ? metric.value * kMebibyte : std::min(1.0, metric.value / 100);
       }
     }
     pair = {pair.later, pair.earlier, sampled ? subject : "", std::chrono::steady_clock::now()};

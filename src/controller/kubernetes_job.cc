@@ -38,15 +38,6 @@ constexpr auto kProducts = std::to_array<std::pair<std::string_view, std::string
     {"MI325X", "AMD_Instinct_MI325_OAM"},
 });
 
-// The kubelet expands $(NAME) in a command and in variables, and reads $$ as $.
-std::string Literal(std::string_view text) {
-  std::string doubled;
-  for (const char c : text) {
-    doubled.append(c == '$' ? 2 : 1, c);
-  }
-  return doubled;
-}
-
 void AppendYaml(const Object& value, const std::string& indent, bool continues_line, std::string& out) {
   for (const auto& [key, item] : value.items()) {
     out += std::exchange(continues_line, false) ? "" : indent;
@@ -75,7 +66,8 @@ Object Environment(const Submission& submission) {
     variables.push_back({{"name", name}, {"value", value}});
   };
   for (const auto& [name, value] : choice.environment) {
-    set(name, Literal(value));
+    // The kubelet expands $(NAME) in a command and in variables, and reads $$ as $.
+    set(name, DoubleDollars(value));
   }
   if (choice.nodes == 1) {
     return variables;
@@ -124,7 +116,7 @@ Object PodSpec(const Submission& submission, const KubernetesOptions& options, s
   const char* resource = submission.IsAmd() ? "amd.com/gpu" : "nvidia.com/gpu";
   const std::string memory = fmt::format("{}Mi", submission.HostMebibytes());
   command.insert(command.begin(), submission.wrapper.begin(), submission.wrapper.end());
-  std::ranges::transform(command, command.begin(), Literal);
+  std::ranges::transform(command, command.begin(), DoubleDollars);
   Object container = {{"name", "main"},
                       {"image", submission.image},
                       {"command", command},

@@ -103,13 +103,16 @@ Result<Command> NodeCommand(const Submission& submission) {
   launched.insert(launched.end(), topology.begin(), topology.end());
   launched.insert(launched.end(), {"--no-python", "--", command[0]});
   // torchrun reads each argument as a template, in which $$ stands for $.
-  for (const std::string& word : std::span(command).subspan(1)) {
-    std::string& doubled = launched.emplace_back();
-    for (const char c : word) {
-      doubled.append(c == '$' ? 2 : 1, c);
-    }
-  }
+  std::ranges::transform(std::span(command).subspan(1), std::back_inserter(launched), DoubleDollars);
   return launched;
+}
+
+std::string DoubleDollars(std::string_view text) {
+  std::string doubled;
+  for (const char c : text) {
+    doubled.append(c == '$' ? 2 : 1, c);
+  }
+  return doubled;
 }
 
 std::string BashWords(const std::vector<std::string>& words) {

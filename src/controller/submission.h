@@ -42,6 +42,8 @@ struct Submission {
 
 // What each node runs. A launcher for several nodes reads PET_NODE_RANK, PET_MASTER_ADDR and PET_MASTER_PORT.
 Result<std::vector<std::string>> NodeCommand(const Submission& submission);
+// For a reader that expands variables, and takes $$ for $.
+std::string DoubleDollars(std::string_view text);
 // Each word quoted for Bash.
 std::string BashWords(const std::vector<std::string>& words);
 

@@ -1,5 +1,7 @@
 #include "live/books.h"
 
+#include "base/amounts.h"
+
 namespace unidle::live {
 namespace {
 
@@ -270,7 +272,7 @@ void Books::Tune() {
     return appetite_.gpus > 0 ? std::optional(amount * placement::kWhole / appetite_.gpus) : std::nullopt;
   };
   const Reserve reserve{settings_.reserved_millicpus ? settings_.reserved_millicpus : learnt(appetite_.millicpus),
-                        settings_.reserved_bytes ? settings_.reserved_bytes : learnt(appetite_.mebibytes * 1024 * 1024),
+                        settings_.reserved_bytes ? settings_.reserved_bytes : learnt(appetite_.mebibytes * kMebibyte),
                         !settings_.reserved_millicpus, !settings_.reserved_bytes};
   world_->planned.SetReserve(reserve);
   world_->actual.SetReserve(reserve);

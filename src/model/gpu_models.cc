@@ -5,6 +5,7 @@
 #include <cmath>
 #include <optional>
 
+#include "base/amounts.h"
 #include "base/text.h"
 #include "model/gpu.h"
 
@@ -100,7 +101,7 @@ double GpuModel::PeakFlops(NumberType type) const {
 }
 
 // CUDA's total is about this far below the driver's on cards from 12 to 80 GB.
-double GpuModel::UsableBytes() const { return (memory_mib * 0.9925 - 250) * 1024 * 1024; }
+double GpuModel::UsableBytes() const { return (memory_mib * 0.9925 - 250) * kMebibyte; }
 
 GpuMatch MatchGpu(std::string_view name, std::span<const GpuModel> models) {
   const std::string squashed = Squash(name);

@@ -10,6 +10,8 @@
 #include <array>
 #include <map>
 
+#include "base/subprocess.h"
+
 namespace unidle::node {
 namespace {
 
@@ -100,9 +102,7 @@ sigset_t BlockSignals() {
 
 std::expected<pid_t, int> Spawn(const std::vector<std::string>& command, const std::function<void()>& prepare) {
   std::vector<std::string> words = command;
-  std::vector<char*> arguments;
-  std::ranges::transform(words, std::back_inserter(arguments), [](std::string& word) { return word.data(); });
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = CStrings(words);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) {
     return std::unexpected(errno);

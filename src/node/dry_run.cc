@@ -13,6 +13,7 @@
 #include "base/escape.h"
 #include "base/file.h"
 #include "base/input_limits.h"
+#include "base/subprocess.h"
 #include "base/text.h"
 #include "formats/plan/readers.h"
 #include "node/hook.h"
@@ -25,9 +26,7 @@ namespace fs = std::filesystem;
 constexpr std::uint64_t kShownBytes = 2000;
 
 Result<pid_t> Start(std::vector<std::string> command, const File& log, const sigset_t& mask) {
-  std::vector<char*> arguments;
-  std::ranges::transform(command, std::back_inserter(arguments), [](std::string& word) { return word.data(); });
-  arguments.push_back(nullptr);
+  const std::vector<char*> arguments = CStrings(command);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "base/amounts.h"
 #include "base/escape.h"
 #include "base/text.h"
 #include "clients/nvml.h"
@@ -18,7 +19,7 @@ using namespace std::chrono_literals;
 constexpr Duration kPeriod = 500ms;
 constexpr double kSilenceS = 15;
 // A CUDA context alone takes more than this.
-constexpr double kContextBytes = 64.0 * 1024 * 1024;
+constexpr double kContextBytes = 64 * kMebibyte;
 
 // Sends readings, or else one message that says why there are none.
 void Sample(const File& channel) {

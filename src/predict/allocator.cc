@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/amounts.h"
 #include "base/escape.h"
 #include "base/text.h"
 
@@ -12,11 +13,10 @@ namespace unidle::predict {
 namespace {
 
 // Doubles hold these whole numbers exactly, far past any device's size.
-constexpr double kMib = 1024 * 1024;
 constexpr double kSmallestBlock = 512;
-constexpr double kLargestSmall = kMib;
-constexpr double kSmallSegment = 2 * kMib;
-constexpr double kOwnSegmentFrom = 10 * kMib;
+constexpr double kLargestSmall = kMebibyte;
+constexpr double kSmallSegment = 2 * kMebibyte;
+constexpr double kOwnSegmentFrom = 10 * kMebibyte;
 constexpr int kNone = -1;
 
 double RoundUp(double bytes, double unit) { return unit * std::ceil(bytes / unit); }
@@ -32,7 +32,8 @@ class Allocator {
     int found = BestFit(size, small);
     if (found == kNone) {
       const double segment =
-          small ? kSmallSegment : (size < kOwnSegmentFrom ? settings_.large_segment_bytes : RoundUp(size, 2 * kMib));
+          small ? kSmallSegment
+                : (size < kOwnSegmentFrom ? settings_.large_segment_bytes : RoundUp(size, 2 * kMebibyte));
       if (reserved_ + segment > capacity_) {
         ReleaseEmptySegments();
       }
@@ -171,9 +172,9 @@ Result<AllocatorSettings> AllocatorSettings::Parse(std::string_view text) {
     if (key == "expandable_segments") {
       settings.expandable_segments = value == "True";
     } else if (key == "max_split_size_mb") {
-      settings.max_split_bytes = mib * kMib;
+      settings.max_split_bytes = mib * kMebibyte;
     } else if (key == "large_segment_size_mb") {
-      settings.large_segment_bytes = mib * kMib;
+      settings.large_segment_bytes = mib * kMebibyte;
     }
   }
   return settings;

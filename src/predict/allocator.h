@@ -4,6 +4,7 @@
 #include <optional>
 #include <string_view>
 
+#include "base/amounts.h"
 #include "base/error.h"
 #include "model/recording.h"
 
@@ -13,7 +14,7 @@ namespace unidle::predict {
 struct AllocatorSettings {
   bool expandable_segments = false;
   std::optional<double> max_split_bytes;
-  double large_segment_bytes = 20.0 * 1024 * 1024;
+  double large_segment_bytes = 20 * kMebibyte;
 
   // As in PYTORCH_CUDA_ALLOC_CONF. Options that change no size are passed over.
   static Result<AllocatorSettings> Parse(std::string_view text);

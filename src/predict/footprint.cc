@@ -1,12 +1,13 @@
 #include "predict/footprint.h"
 
+#include "base/amounts.h"
+
 namespace unidle::predict {
 namespace {
 
 // Round figures for what nvidia-smi shows beyond PyTorch's own count, with lazily loaded kernels.
-constexpr double kMib = 1024 * 1024;
-constexpr double kContextBytes = 500 * kMib;
-constexpr double kCommunicatorBytes = 400 * kMib;
+constexpr double kContextBytes = 500 * kMebibyte;
+constexpr double kCommunicatorBytes = 400 * kMebibyte;
 
 }  // namespace
 

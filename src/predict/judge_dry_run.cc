@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/amounts.h"
 #include "predict/estimate.h"
 
 namespace unidle::predict {
@@ -98,7 +99,7 @@ Verdict Judge(const DryRun& dry_run, const Machine& machine, const std::optional
       (machine.gpu->architecture == Architecture::kHopper || machine.gpu->architecture == Architecture::kBlackwell
            ? 32
            : 8.125) *
-      1024 * 1024;
+      kMebibyte;
   MemoryTrace trace = recording.memory;
   for (const double bytes :
        {workspace, recording.training ? workspace : 0, adds_replicas ? recording.gradient_bytes : 0}) {

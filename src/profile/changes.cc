@@ -107,7 +107,7 @@ std::string LargerBatch(const Clues& clues) {
 std::string At(const std::string& site, const std::string& text) {
   if (site.empty() && !text.empty() && !Cut(text, ' ').first.contains('=') &&
       !ContainsAny(Cut(text, ' ').first, {".", "_"})) {
-    return static_cast<char>(std::toupper(static_cast<unsigned char>(text[0]))) + text.substr(1);
+    return ToUpper(text[0]) + text.substr(1);
   }
   return site.empty() ? text : site + ": " + text;
 }

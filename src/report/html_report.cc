@@ -243,7 +243,7 @@ std::string Basis(const Audit& audit) {
     items.emplace_back("times are in UTC");
   }
   for (std::string& item : items) {
-    item = std::string(1, static_cast<char>(std::toupper(item[0]))) + item.substr(1) + ".";
+    item = ToUpper(item[0]) + item.substr(1) + ".";
   }
   std::vector<std::string> sources;
   for (const Source& source : std::span(audit.sources).first(std::min<std::size_t>(audit.sources.size(), 50))) {

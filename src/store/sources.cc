@@ -15,9 +15,7 @@ void ReadNotes(Json json, Notes& notes, std::vector<Source>& sources) {
   }
   for (const Json item : json["warnings"].Items()) {
     Warning warning{item["id"].Text(), item["message"].Text(), WholeOf(item["count"])};
-    for (const Json example : item["examples"].Items()) {
-      warning.examples.push_back(example.Text());
-    }
+    warning.examples = item["examples"].Texts();
     notes.Merge(warning);
   }
   for (const Json item : json["skipped"].Items()) {

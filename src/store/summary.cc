@@ -22,22 +22,10 @@ static_assert(kMetrics.size() == kMetricCount);
 
 constexpr std::array kColumns = {&Point::value, &Point::samples, &Point::holders};
 
-void PutText(std::string_view text, std::string& out) {
-  PutVarint(text.size(), out);
-  out += text;
-}
-
 // No count can be more than the bytes that are left.
 std::size_t TakeCount(std::string_view& in) {
   const std::uint64_t count = TakeVarint(in);
   return std::min<std::size_t>(count, in.size());
-}
-
-std::string TakeText(std::string_view& in) {
-  const std::size_t size = TakeCount(in);
-  std::string text(in.substr(0, size));
-  in.remove_prefix(size);
-  return text;
 }
 
 std::int64_t TakeChange(std::string_view& in, std::int64_t before) {
@@ -163,8 +151,8 @@ std::optional<Summary> Summary::Unpack(std::string_view bytes) {
   Summary summary{.holders = std::vector<Holders>(TakeCount(in))};
   for (Holders& set : summary.holders) {
     for (std::size_t left = TakeCount(in); left > 0 && !in.empty(); --left) {
-      std::string account = TakeText(in);
-      set.emplace_back(std::move(account), TakeText(in));
+      const std::string_view account = TakeText(in);
+      set.emplace_back(account, TakeText(in));
     }
   }
   for (const Metric metric : kMetrics) {

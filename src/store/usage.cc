@@ -22,9 +22,7 @@ DeviceLabels ReadLabels(Json json, std::string_view instance) {
                       .profile = std::string(Cut(instance, '/').second),
                       .model = json["model"].Text(),
                       .share = WholeOf(json["units"])};
-  for (const Json host : json["hosts"].Items()) {
-    labels.hosts.push_back(host.Text());
-  }
+  labels.hosts = json["hosts"].Texts();
   return labels;
 }
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <utility>
 
+#include "base/crc.h"
 #include "base/escape.h"
 #include "base/text.h"
 #include "controller/reclaim/kube_owners.h"
@@ -303,13 +304,7 @@ Status ListAll(KubeApi& api, const std::string& path, const std::function<void(J
 
 }  // namespace
 
-std::string Digest(std::string_view text) {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : text) {
-    hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  }
-  return fmt::format("{:016x}", hash);
-}
+std::string Digest(std::string_view text) { return fmt::format("{:016x}", Fnv1a(text)); }
 
 Result<KubeNodes> ListKubeNodes(KubeApi& api) {
   KubeNodes nodes;

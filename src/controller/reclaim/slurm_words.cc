@@ -36,8 +36,7 @@ std::optional<Signal> ParseSignal(std::string_view text) {
       (!AllDigits(signal.name) || number < 1 || number > 64 || number == 9 || number == 19)) {
     return std::nullopt;
   }
-  std::ranges::transform(signal.name, signal.name.begin(),
-                         [](char c) { return IsLetter(c) ? static_cast<char>(c - 'a' + 'A') : c; });
+  signal.name = Upper(signal.name);
   return signal;
 }
 

@@ -25,10 +25,7 @@ class Page {
   std::string text_;
 };
 
-// With control characters gone, JSON's escapes are those of a label.
-std::string Label(std::string_view name, std::string_view value) {
-  return fmt::format("{}={}", name, ForJson(ForTerminal(value)));
-}
+std::string Label(std::string_view name, std::string_view value) { return fmt::format("{}={}", name, ForLabel(value)); }
 
 void AddCluster(live::Engine& engine, Page& page) {
   namespace reason = live::reason;

@@ -18,12 +18,6 @@ std::optional<int> Whole(Json value, int least) {
   return number >= least && number < INT32_MAX ? std::optional(static_cast<int>(*number)) : std::nullopt;
 }
 
-std::vector<std::string> Texts(Json list) {
-  std::vector<std::string> texts;
-  std::ranges::transform(list.Items(), std::back_inserter(texts), &Json::Text);
-  return texts;
-}
-
 Settings SettingsOf(Json object) {
   Settings settings;
   for (const auto& [name, setting] : object.Members()) {
@@ -90,7 +84,7 @@ Result<TorchProcess> ParseHookRecord(std::string_view text) {
   process.settings = SettingsOf(record["settings"]);
   const Json gpu = record["gpu"];
   process.gpu_name = gpu["name"].Text();
-  process.gpu_uuids = Texts(gpu["uuids"]);
+  process.gpu_uuids = gpu["uuids"].Texts();
   process.peak_allocated_bytes = Amount(gpu["allocated"]);
   process.peak_reserved_bytes = Amount(gpu["reserved"]);
   process.capacity_bytes = Amount(gpu["capacity"]);
@@ -103,7 +97,7 @@ Result<TorchProcess> ParseHookRecord(std::string_view text) {
                                        : (state == "declined" ? TraceState::kDeclined : TraceState::kPending);
   }
   process.trace_detail = record["trace"]["detail"].Text();
-  process.faults = Texts(record["faults"]);
+  process.faults = record["faults"].Texts();
   return process;
 }
 

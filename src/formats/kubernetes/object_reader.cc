@@ -40,7 +40,7 @@ Parsed<void> ReadNode(Json object, Records& records) {
                        *records.names);
   const Json ready = kube::ConditionOf(object, "Ready");
   node.now.down = object["spec"]["unschedulable"].IsTrue() || (ready.present() && !ready["status"].IsTrue());
-  node.lifetime.from = TimeReader().Parse(object["metadata"]["creationTimestamp"].String()).value_or(kDistantPast);
+  node.lifetime.from = kube::ReadTime(object["metadata"]["creationTimestamp"]).value_or(kDistantPast);
   for (const Json address : status["addresses"].Items()) {
     node.aliases.push_back(address["address"].Text());
   }
@@ -123,30 +123,29 @@ Outcome PodOutcome(Json pod, bool bound) {
 }
 
 void ReadTimes(Json pod, Run& run) {
-  const auto time = [](Json value) { return Maybe<Time>(TimeReader().Parse(value.String())); };
-  run.submit = time(pod["metadata"]["creationTimestamp"]);
+  run.submit = kube::ReadTime(pod["metadata"]["creationTimestamp"]);
   run.undated = !run.submit;
   if (!pod["spec"]["schedulingGates"].At(0).present()) {
     run.eligible = run.submit.value_or(Time());
   }
   if (run.nodes != Name::kNone) {
     const Json scheduled = kube::ConditionOf(pod, "PodScheduled");
-    run.start = scheduled["status"].IsTrue() ? time(scheduled["lastTransitionTime"]) : Maybe<Time>();
+    run.start = scheduled["status"].IsTrue() ? kube::ReadTime(scheduled["lastTransitionTime"]) : Maybe<Time>();
     if (!run.start) {
-      run.start = time(pod["status"]["startTime"]).value_or(run.submit.value_or(Time()));
+      run.start = kube::ReadTime(pod["status"]["startTime"]).value_or(run.submit.value_or(Time()));
     }
   }
   if (run.outcome != Outcome::kRunning && run.outcome != Outcome::kPending) {
     run.end = run.start.value_or(run.submit.value_or(Time()));
     for (const Json container : pod["status"]["containerStatuses"].Items()) {
-      run.end = std::max(run.end, time(container["state"]["terminated"]["finishedAt"]));
+      run.end = std::max(run.end, kube::ReadTime(container["state"]["terminated"]["finishedAt"]));
     }
   }
   // Readiness that came back after a restart says nothing about the first start.
   const Json ready = kube::ConditionOf(pod, "Ready");
   if (run.gpus > 0 && ready["status"].IsTrue() &&
       pod["status"]["containerStatuses"].At(0)["restartCount"].Number().value_or(0) == 0) {
-    run.Detail().ready = time(ready["lastTransitionTime"]);
+    run.Detail().ready = kube::ReadTime(ready["lastTransitionTime"]);
   }
 }
 

@@ -91,10 +91,7 @@ struct Pod {
 class Rebuilder {
  public:
   Rebuilder(Records& records, const Group& all, Duration step)
-      : records_(records),
-        step_(step),
-        bridge_(std::max(StateMetrics::kStaleAfter, 3 * step)),
-        scraped_(Presence(all, bridge_)) {}
+      : records_(records), step_(step), bridge_(StateMetrics::Bridge(step)), scraped_(Presence(all, bridge_)) {}
 
   [[nodiscard]] bool IsHistory() const { return step_ > Duration(); }
   [[nodiscard]] Span Period() const { return {scraped_.front().from, scraped_.back().to + step_}; }

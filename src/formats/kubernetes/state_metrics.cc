@@ -83,7 +83,7 @@ Duration StateMetrics::Step() const {
 }
 
 std::vector<StateSeries> StateMetrics::Take() {
-  const Duration bridge = std::max(kStaleAfter, 3 * Step());
+  const Duration bridge = Bridge(Step());
   std::vector<StateSeries> all;
   for (auto& [key, series] : std::exchange(series_, {})) {
     std::ranges::sort(series.stretches, {},

@@ -34,6 +34,8 @@ class StateMetrics {
  public:
   // Samples this far apart are still one stretch, as they are to Prometheus.
   static constexpr Duration kStaleAfter = std::chrono::minutes{5};
+  // The longest gap that does not end a stretch, among samples that come every `step`.
+  static constexpr Duration Bridge(Duration step) { return std::max(kStaleAfter, 3 * step); }
 
   // The series to add samples to, or null for a metric that is not used.
   StateSeries* Find(std::string_view metric, const Labels& labels);

@@ -17,8 +17,7 @@ int Count(Json value) {
 
 void AddEnvironment(Json plan, Json option, Choice& choice) {
   const auto add = [&](std::string_view key, const std::string& value) {
-    std::string name = "UNIDLE_PLAN_" + std::string(key);
-    std::ranges::transform(name, name.begin(), [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
+    const std::string name = "UNIDLE_PLAN_" + Upper(key);
     if (!value.empty()) {
       choice.environment.emplace_back(name, value);
     }
@@ -83,7 +82,7 @@ Result<Choice> ReadChoice(const std::string& path, std::size_t number) {
   choice.spawns_ranks =
       std::ranges::any_of(plan["assumptions"].Items(), [](Json one) { return one["id"].String() == "spawns_ranks"; });
   AddEnvironment(plan, option, choice);
-  std::ranges::transform(plan["command"].Items(), std::back_inserter(choice.command), &Json::Text);
+  choice.command = plan["command"].Texts();
   return choice;
 }
 

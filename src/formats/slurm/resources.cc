@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/amounts.h"
 #include "base/input_limits.h"
 #include "base/text.h"
 
@@ -91,7 +92,7 @@ std::optional<double> ParseMemoryMib(std::string_view text) {
     return number->first;
   }
   const auto bytes = Magnitude(number->second[0]);
-  return bytes ? std::optional(number->first * *bytes / (1024 * 1024)) : std::nullopt;
+  return bytes ? std::optional(number->first * *bytes / kMebibyte) : std::nullopt;
 }
 
 Parsed<Tres> ParseTres(std::string_view text) {

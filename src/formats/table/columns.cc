@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/amounts.h"
 #include "base/escape.h"
 #include "base/text.h"
 #include "base/time.h"
@@ -95,7 +96,7 @@ std::optional<double> SecondsPerUnit(std::string_view unit) {
 // GB is read as GiB, as schedulers do.
 std::optional<double> MibPerUnit(std::string_view unit) {
   if (IsOneOf(unit, {"b", "bytes"})) {
-    return 1.0 / (1024 * 1024);
+    return 1 / kMebibyte;
   }
   const std::size_t power = unit.empty() ? std::string_view::npos : std::string_view("kmgt").find(unit[0]);
   if (power == std::string_view::npos || !IsOneOf(unit.substr(1), {"", "i", "b", "ib"})) {

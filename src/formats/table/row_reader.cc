@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/csv.h"
 #include "base/escape.h"
 #include "base/input_limits.h"
 #include "base/text.h"
@@ -264,7 +265,7 @@ void RowReader::NameByContent(Run& run, std::int64_t line) {
 }
 
 Parsed<void> RowReader::ReadRun(std::int64_t line) {
-  if (IsOneOf(Squash(cells_.Text(Field::kId)), {"total", "totals", "sum", "grandtotal"})) {
+  if (IsTotalsLabel(cells_.Text(Field::kId))) {
     return Unreadable("a row of totals is not a job");
   }
   // Tables made from sacct keep its steps, which repeat the job's GPUs.

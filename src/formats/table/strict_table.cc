@@ -45,7 +45,7 @@ Result<StrictTable> StrictTable::From(Input input, Words key, std::string_view e
   constexpr int kMostTitleLines = 50;
   StrictTable table(std::move(input));
   while (const auto line = table.input_.NextLine()) {
-    for (const char delimiter : {',', ';', '\t', '|'}) {
+    for (const char delimiter : kDelimiters) {
       if (SplitCsv(*line, delimiter, table.header_) && table.header_.size() <= limits::kColumns && table.Find(key)) {
         table.delimiter_ = delimiter;
         table.line_ = table.input_.line();
@@ -93,7 +93,7 @@ Result<bool> StrictTable::Next() {
     if (cells_.size() > header_.size() && !std::all_of(cells_.begin() + std::ssize(header_), cells_.end(), is_empty)) {
       return Fault("the row has more fields than the header");
     }
-    if (IsOneOf(Squash(cells_[0]), {"total", "totals", "grandtotal", "sum"})) {
+    if (IsTotalsLabel(cells_[0])) {
       return Fault("this looks like a row of totals; remove it, or rename " + Quoted(cells_[0]));
     }
     if (cells_.size() < header_.size() && input_.line_unterminated()) {

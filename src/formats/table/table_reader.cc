@@ -25,7 +25,7 @@ bool IsReadable(const Columns& columns) { return columns.ListsJobs() || columns.
 Layout BestLayout(const std::vector<std::string>& lines, const ColumnMap& chosen) {
   Layout best;
   for (const std::string& line : lines) {
-    for (const char delimiter : {',', ';', '\t', '|'}) {
+    for (const char delimiter : kDelimiters) {
       Layout layout{line, delimiter};
       if (!SplitCsv(line, delimiter, layout.header) || layout.header.size() < 2 ||
           layout.header.size() > limits::kColumns) {

@@ -88,6 +88,11 @@ std::uint32_t ReadHolder(const Labels& labels, std::uint32_t device, Records& re
 
 }  // namespace
 
+void NoteNoUtilization(std::uint32_t device, Maybe<Time> time, Records& records) {
+  AddReading({device, Metric::kOther}, time, 0, records);
+  records.notes.Warn("utilization_missing", "nvidia-smi gave no utilization (it cannot under MIG); use dcgm-exporter");
+}
+
 DeviceLabels LabelsFromFile(const Input& input) {
   std::filesystem::path path = input.name();
   if (path.extension() == ".gz") {

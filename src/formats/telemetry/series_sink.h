@@ -30,6 +30,8 @@ class SeriesSink {
 
 // Stores a reading, or counts it as impossible.
 void AddReading(const Telemetry::Series& series, Maybe<Time> time, double value, Records& records);
+// Keeps a GPU known for which nvidia-smi gave no utilization, and warns of it.
+void NoteNoUtilization(std::uint32_t device, Maybe<Time> time, Records& records);
 // The labels for a tool that names no host: the file's name stands in.
 DeviceLabels LabelsFromFile(const Input& input);
 Parsed<std::uint32_t> FindDevice(const DeviceLabels& labels, Records& records);

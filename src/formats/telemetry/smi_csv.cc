@@ -134,9 +134,7 @@ class SmiReader {
     }
     const std::uint32_t device = UNIDLE_TRY(FindDevice(labels, records_));
     if (Cell({"utilization.gpu"}).empty()) {
-      AddReading({device, Metric::kOther}, time, 0, records_);
-      records_.notes.Warn("utilization_missing",
-                          "nvidia-smi gave no utilization (it cannot under MIG); use dcgm-exporter");
+      NoteNoUtilization(device, time, records_);
     }
     for (const NamedMetric& column : kReadings) {
       std::string text = Cell({column.name});
@@ -172,9 +170,9 @@ std::optional<Status> TrySmiCsv(const std::vector<std::string>& head, Input& inp
         names, [](const std::string& name) { return name == "utilization.gpu" || name == "memory.used"; });
   };
   for (const std::string& line : head) {
-    for (const char delimiter : {',', ';', '\t', '|'}) {
+    for (const char delimiter : kDelimiters) {
       const Cells names = HeaderNames(line, delimiter);
-      if (is_header(names) && (names.size() > 1 || line.find_first_of(",;\t|") == std::string::npos)) {
+      if (is_header(names) && (names.size() > 1 || line.find_first_of(kDelimiters) == std::string::npos)) {
         while (input.NextLine().value_or(line) != line) {
         }
         return SmiReader(names, delimiter, input, records).Read();

@@ -31,9 +31,7 @@ Parsed<void> ReadGpu(pugi::xml_node gpu, Maybe<Time> time, int position, const I
     return false;
   };
   if (!add(Metric::kGpuUtil, {"utilization/gpu_util"}, 0.01)) {
-    AddReading({device, Metric::kOther}, time, 0, records);
-    records.notes.Warn("utilization_missing",
-                       "nvidia-smi gave no utilization (it cannot under MIG); use dcgm-exporter");
+    NoteNoUtilization(device, time, records);
   }
   add(Metric::kMemoryUsedMib, {"fb_memory_usage/used"});
   add(Metric::kMemoryTotalMib, {"fb_memory_usage/total"});

@@ -42,15 +42,12 @@ class Page {
   std::string text_;
 };
 
-// With control characters gone, JSON's escapes are those of a label.
-std::string Value(std::string_view text) { return ForJson(ForTerminal(RepairUtf8(text))); }
-
 std::string HolderLabels(const Holder& holder) {
   if (!holder.workload.is_pod) {
-    return ",hpc_job=" + Value(holder.workload.id);
+    return ",hpc_job=" + ForLabel(holder.workload.id);
   }
-  return fmt::format(",namespace={},pod={},pod_uid={}", Value(holder.pod.space), Value(holder.pod.name),
-                     Value(holder.workload.id));
+  return fmt::format(",namespace={},pod={},pod_uid={}", ForLabel(holder.pod.space), ForLabel(holder.pod.name),
+                     ForLabel(holder.workload.id));
 }
 
 // One set for each series of the device.
@@ -58,16 +55,16 @@ std::vector<std::string> LabelSets(const DeviceState& device, const std::string&
   const DeviceSample& sample = device.sample;
   std::string common =
       fmt::format(R"(gpu="{0}",UUID={1},pci_bus_id={2},device="nvidia{0}",modelName={3})", sample.index,
-                  Value(sample.uuid.data()), Value(sample.pci_address.data()), Value(sample.model.data()));
+                  ForLabel(sample.uuid.data()), ForLabel(sample.pci_address.data()), ForLabel(sample.model.data()));
   if (sample.instance) {
-    common += fmt::format(R"(,GPU_I_PROFILE={},GPU_I_ID="{}")", Value(sample.profile.data()), *sample.instance);
+    common += fmt::format(R"(,GPU_I_PROFILE={},GPU_I_ID="{}")", ForLabel(sample.profile.data()), *sample.instance);
   }
-  common += fmt::format(R"(,Hostname={},DCGM_FI_DRIVER_VERSION={},collector="unidle")", Value(hostname),
-                        Value(sample.driver_version.data()));
+  common += fmt::format(R"(,Hostname={},DCGM_FI_DRIVER_VERSION={},collector="unidle")", ForLabel(hostname),
+                        ForLabel(sample.driver_version.data()));
   std::vector<std::string> sets;
   sets.reserve(device.holders.size() + 1);
   for (const Holder& holder : device.holders) {
-    sets.push_back(common + (holder.workload.is_pod ? ",container=" + Value(holder.container) : "") +
+    sets.push_back(common + (holder.workload.is_pod ? ",container=" + ForLabel(holder.container) : "") +
                    HolderLabels(holder));
   }
   if (sets.empty()) {
@@ -99,12 +96,12 @@ std::string GpuMetrics(const NodeState& state, const std::string& hostname, Mayb
 }
 
 std::string AgentMetrics(const NodeState& state, const Health& health, const std::string& hostname) {
-  const std::string host = "Hostname=" + Value(hostname);
+  const std::string host = "Hostname=" + ForLabel(hostname);
   Page page;
   const auto each_card = [&](std::string_view name, std::string_view help, const auto& add) {
     page.Begin(name, name.ends_with("_total"), help);
     for (const CardState& card : state.cards) {
-      add(card, fmt::format(R"({},gpu="{}",UUID={})", host, card.index, Value(card.uuid)));
+      add(card, fmt::format(R"({},gpu="{}",UUID={})", host, card.index, ForLabel(card.uuid)));
     }
   };
   each_card("unidle_agent_gpu_info", "A GPU that was read in the latest sample; minor is N of /dev/nvidiaN.",

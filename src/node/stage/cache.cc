@@ -9,6 +9,7 @@
 #include <cerrno>
 
 #include "base/amounts.h"
+#include "base/crc.h"
 #include "base/text.h"
 
 namespace unidle::node::stage {
@@ -33,7 +34,7 @@ bool IsSetName(std::string_view name) {
 std::string SetName(const std::string& name, const std::string& identity) {
   std::string plain = name.empty() ? "set" : name.substr(0, 40);
   std::ranges::replace_if(plain, [](char c) { return !IsLetter(c) && !IsDigit(c) && c != '-'; }, '_');
-  return fmt::format("{}-{:016x}", plain, Hash(identity));
+  return fmt::format("{}-{:016x}", plain, Fnv1a(identity));
 }
 
 Status CheckTag(const Path& root) {

@@ -47,12 +47,4 @@ inline std::string ParentOf(const std::string& path) {
 
 inline std::string NameOf(const std::string& path) { return path.substr(path.rfind('/') + 1); }
 
-// FNV-1a. It names folders, so it must be the same on every node and in every release.
-constexpr std::uint64_t Hash(std::string_view bytes, std::uint64_t hash = 0xcbf29ce484222325) {
-  for (const char byte : bytes) {
-    hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  }
-  return hash;
-}
-
 }  // namespace unidle::node::stage

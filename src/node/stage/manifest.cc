@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "base/crc.h"
 #include "base/text.h"
 #include "base/varint.h"
 
@@ -13,18 +14,6 @@ namespace {
 constexpr std::string_view kManifestKind = "unidle-stage-manifest ";
 constexpr int kVersion = 1;
 
-void PutText(std::string_view text, std::string& out) {
-  PutVarint(text.size(), out);
-  out += text;
-}
-
-std::string_view TakeText(std::string_view& in) {
-  const std::uint64_t length = TakeVarint(in);
-  const std::string_view text = in.substr(0, length);
-  in.remove_prefix(text.size());
-  return text;
-}
-
 void PutRecord(const Entry& entry, std::int64_t offset, std::string& out) {
   std::string fields;
   PutText(entry.path, fields);
@@ -34,12 +23,12 @@ void PutRecord(const Entry& entry, std::int64_t offset, std::string& out) {
     PutVarint(Zigzag(number), fields);
   }
   PutText(fields, out);
-  PutVarint(Hash(fields), out);
+  PutVarint(Fnv1a(fields), out);
 }
 
 std::optional<Journal::Record> TakeRecord(std::string_view& in) {
   std::string_view fields = TakeText(in);
-  if (TakeVarint(in) != Hash(fields)) {
+  if (TakeVarint(in) != Fnv1a(fields)) {
     return std::nullopt;
   }
   const auto number = [&] { return Unzigzag(TakeVarint(fields)); };
@@ -63,12 +52,12 @@ std::string JournalHeader() {
 }  // namespace
 
 std::string Fingerprint(const Listing& listing) {
-  std::uint64_t hash = Hash("");
+  std::uint64_t hash = Fnv1a("");
   std::string record;
   for (const Entry& entry : listing) {
     record.clear();
     PutRecord(entry, Journal::kWhole, record);
-    hash = Hash(record, hash);
+    hash = Fnv1a(record, hash);
   }
   return fmt::format("{:016x}", hash);
 }

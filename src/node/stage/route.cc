@@ -9,6 +9,7 @@
 #include <atomic>
 
 #include "base/amounts.h"
+#include "base/crc.h"
 #include "base/escape.h"
 #include "base/progress.h"
 #include "base/text.h"
@@ -23,7 +24,7 @@ namespace fs = std::filesystem;
 // Record locks and flock do not see each other, so one folder carries both, and holds no file of ours.
 struct flock PresenceLock(const Path& remote, short type) {
   return {
-      .l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(Hash(remote.string()) >> 34U), .l_len = 1};
+      .l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(Fnv1a(remote.string()) >> 34U), .l_len = 1};
 }
 
 // A folder that cannot be read is left out here, and reported when its files are to be sent.
@@ -179,7 +180,7 @@ Status Route::CheckRemote() const {
 std::string Route::Mark() const {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  return fmt::format("{:016x}", Hash(local_.string(), Hash(host.data())));
+  return fmt::format("{:016x}", Fnv1a(local_.string(), Fnv1a(host.data())));
 }
 
 // Without locks, two processes may do the same work, which does no harm.

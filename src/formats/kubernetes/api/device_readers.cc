@@ -138,7 +138,7 @@ Object ReadDeviceClaim(Json object) {
   const Json devices = object["spec"]["devices"];
   const Json status = object["status"];
   DeviceClaim claim{ReadMeta(object), object["metadata"]["resourceVersion"].Text(),
-                    ReadStrings(object["metadata"]["finalizers"])};
+                    object["metadata"]["finalizers"].Texts()};
   claim.configs = ReadSources(devices["config"]);
   for (const Json request : devices["requests"].Items()) {
     AddRequest(request, claim);

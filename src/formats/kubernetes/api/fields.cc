@@ -28,7 +28,7 @@ void AddRequirements(Json array, bool on_name, Selector& selector) {
   for (const Json rule : array.Items()) {
     const auto op = static_cast<Operator>(std::ranges::find(names, rule["operator"].String()) - names.begin());
     const bool known = !on_name || rule["key"].String() == "metadata.name";
-    selector.all.push_back({rule["key"].Text(), known ? op : Operator::kUnknown, ReadStrings(rule["values"]), on_name});
+    selector.all.push_back({rule["key"].Text(), known ? op : Operator::kUnknown, rule["values"].Texts(), on_name});
   }
 }
 
@@ -54,14 +54,6 @@ int IntegerOf(Json number, int otherwise) {
 
 Maybe<Time> ReadTime(Json text) {
   return text.present() ? Maybe<Time>(TimeReader().Parse(text.String())) : Maybe<Time>();
-}
-
-std::vector<std::string> ReadStrings(Json array) {
-  std::vector<std::string> strings;
-  for (const Json item : array.Items()) {
-    strings.push_back(item.Text());
-  }
-  return strings;
 }
 
 Labels ReadLabels(Json object) {

@@ -15,7 +15,6 @@ std::int64_t WholeOf(Json quantity);
 Amounts ReadAmounts(Json object);
 int IntegerOf(Json number, int otherwise = 0);
 Maybe<Time> ReadTime(Json text);
-std::vector<std::string> ReadStrings(Json array);
 Labels ReadLabels(Json object);
 Json ConditionOf(Json object, std::string_view type);
 

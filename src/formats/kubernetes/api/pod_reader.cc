@@ -55,14 +55,14 @@ void AddPorts(Json container, std::vector<HostPort>& ports) {
 
 // Newer servers have already added the pod's own labels to the selector; doing so again changes nothing.
 PodTerm ReadTerm(Json term, const Meta& pod) {
-  PodTerm read{ReadSelector(term["labelSelector"]), ReadStrings(term["namespaces"]),
-               ReadSelector(term["namespaceSelector"]), term["topologyKey"].Text()};
+  PodTerm read{ReadSelector(term["labelSelector"]), term["namespaces"].Texts(), ReadSelector(term["namespaceSelector"]),
+               term["topologyKey"].Text()};
   if (read.namespaces.empty() && read.namespace_labels.nothing) {
     read.namespaces = {pod.name_space};
   }
   for (const auto& [field, op] :
        {std::pair("matchLabelKeys", Operator::kIn), {"mismatchLabelKeys", Operator::kNotIn}}) {
-    for (const std::string& key : ReadStrings(term[field])) {
+    for (const std::string& key : term[field].Texts()) {
       if (const std::string* value = Find(pod.labels, key)) {
         read.pods.all.push_back({key, op, {*value}});
       }

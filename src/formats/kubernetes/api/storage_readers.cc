@@ -8,7 +8,7 @@ namespace {
 VolumeTraits ReadTraits(Json spec, const Meta& meta, Json size) {
   const std::string_view old_class = ValueOf(meta.annotations, "volume.beta.kubernetes.io/storage-class");
   VolumeTraits traits{std::string(old_class.empty() ? spec["storageClassName"].String() : old_class),
-                      spec["volumeAttributesClassName"].Text(), WholeOf(size), ReadStrings(spec["accessModes"]),
+                      spec["volumeAttributesClassName"].Text(), WholeOf(size), spec["accessModes"].Texts(),
                       spec["volumeMode"].String() == "Block"};
   std::ranges::sort(traits.access_modes);
   return traits;
@@ -81,7 +81,7 @@ Object ReadStorageClass(Json object) {
   for (const Json topology : object["allowedTopologies"].Items()) {
     Selector& term = allowed.any.emplace_back();
     for (const Json rule : topology["matchLabelExpressions"].Items()) {
-      term.all.push_back({rule["key"].Text(), Operator::kIn, ReadStrings(rule["values"])});
+      term.all.push_back({rule["key"].Text(), Operator::kIn, rule["values"].Texts()});
     }
     term.nothing = term.all.empty();
   }
