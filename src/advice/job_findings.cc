@@ -200,8 +200,7 @@ class JobWaste {
           Add(checkpoints_, findings, "periodic_stalls", "Periodic stalls: checkpoints", "paused at regular intervals");
       const double period_s = stall_period_s_.value().value_or(0);
       finding.evidence.push_back(
-          {"period_s", period_s,
-           "A pause came about every " + FormatDuration(DurationOf(period_s).value_or(Duration())) + "."});
+          {"period_s", period_s, "A pause came about every " + FormatDurationOf(period_s) + "."});
       finding.advice = "Write checkpoints in the background, or less often. Evaluation on the CPU looks the same.";
       finding.fix = fixes::SaveInBackground();
     }

@@ -1,5 +1,8 @@
 #include "base/service.h"
 
+#include <poll.h>
+
+#include <algorithm>
 #include <csignal>
 #include <iostream>
 
@@ -18,9 +21,9 @@ Time Now() {
   return std::chrono::floor<Duration>(wall + (std::chrono::steady_clock::now() - steady));
 }
 
-void Log(std::string_view message) {
-  std::cerr << FormatIso(std::chrono::floor<std::chrono::seconds>(Now())) + " " + ForTerminal(message) + "\n";
-}
+Time TimeOfDay() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
+
+void Log(std::string_view message) { std::cerr << FormatIso(Now()) + " " + ForTerminal(message) + "\n"; }
 
 void CatchStops() {
   struct sigaction action{};
@@ -32,5 +35,11 @@ void CatchStops() {
 }
 
 bool IsStopping() { return is_stopping != 0; }
+
+void SleepUntil(Time time, Duration step) {
+  while (!IsStopping() && Now() < time) {
+    poll(nullptr, 0, static_cast<int>(std::clamp(time - Now(), Duration{}, step).count()));
+  }
+}
 
 }  // namespace unidle

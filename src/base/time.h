@@ -66,5 +66,6 @@ std::optional<Duration> ParseDuration(std::string_view text);
 
 std::string FormatIso(Time time);               // 2026-01-05T10:00:00Z
 std::string FormatDuration(Duration duration);  // 45 s, 12 min, 3.5 h, 30 days
+inline std::string FormatDurationOf(double seconds) { return FormatDuration(DurationOf(seconds).value_or(Duration{})); }
 
 }  // namespace unidle

@@ -1,14 +1,13 @@
 #include "node/agent/agent.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <filesystem>
 #include <memory>
 
 #include "base/escape.h"
+#include "base/host_name.h"
 #include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -54,9 +53,7 @@ Result<std::string> FromTop(const char* flag, const std::string& path) {
 }
 
 Result<std::string> Hostname(const std::string& given) {
-  std::array<char, 256> own{};
-  gethostname(own.data(), own.size() - 1);
-  std::string name = given.empty() ? own.data() : given;
+  std::string name = given.empty() ? HostName() : given;
   const auto is_plain = [](char c) { return IsLetter(c) || IsDigit(c); };
   if (name.empty() || name.size() > 200 || !is_plain(name[0]) ||
       !std::ranges::all_of(name, [&](char c) { return is_plain(c) || std::string_view(".-_").contains(c); })) {

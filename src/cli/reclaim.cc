@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <memory>
 #include <optional>
-#include <thread>
 #include <utility>
 
 #include "base/amounts.h"
@@ -100,7 +99,7 @@ Status ShowHistory(const ReclaimFlags& flags) {
 
 Status CheckFlags(const ReclaimFlags& flags) {
   const SourceFlags& sources = flags.sources;
-  if (sources.slurm == (sources.kubernetes || !sources.kubeconfig.empty() || !sources.context.empty())) {
+  if (sources.slurm == sources.wants_kubernetes()) {
     return InputError("give either --slurm or --kubernetes");
   }
   if (sources.prometheus.empty()) {
@@ -152,9 +151,7 @@ Status KeepPassing(const reclaim::Setup& setup, Duration every) {
         }
       }
     }
-    while (!IsStopping() && Now() < next) {
-      std::this_thread::sleep_for(Duration{100});
-    }
+    SleepUntil(next, Duration{100});
   }
   return {};
 }

@@ -5,6 +5,7 @@
 #include "base/escape.h"
 #include "base/input_limits.h"
 #include "base/moment.h"
+#include "base/service.h"
 #include "base/text.h"
 #include "clients/kubernetes.h"
 #include "clients/prometheus.h"
@@ -136,7 +137,7 @@ Result<Collected> Collect(const SourceFlags& flags) {
   Records& records = collected.records;
   records.options = UNIDLE_TRY(ReadOptionsFrom(flags));
   records.lacks_users = flags.partial;
-  const Time now = std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now());
+  const Time now = std::chrono::floor<std::chrono::seconds>(TimeOfDay());
   collected.from = UNIDLE_TRY(ParseMoment("--from", flags.from, records.options.times, now));
   collected.to = UNIDLE_TRY(ParseMoment("--to", flags.to, records.options.times, now));
   if (collected.from && collected.to && *collected.from >= *collected.to) {

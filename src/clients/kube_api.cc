@@ -76,8 +76,7 @@ KubeReply KubeApi::Parts::Digest(HttpOutcome outcome, bool is_eviction) {
   }
   reply.body = std::move(outcome.body);
   const bool is_verdict =
-      reply.status == 404 || reply.status == 409 ||
-      (reply.status == 429 && is_eviction && ContainsAny(reply.body, {"disruption budget", "DisruptionBudget"}));
+      reply.status == 404 || reply.status == 409 || (reply.status == 429 && is_eviction && reply.names_budget());
   if (reply.ok() || is_verdict) {
     return reply;
   }
@@ -89,6 +88,8 @@ KubeReply KubeApi::Parts::Digest(HttpOutcome outcome, bool is_eviction) {
   }
   return reply;
 }
+
+bool KubeReply::names_budget() const { return ContainsAny(body, {"disruption budget", "DisruptionBudget"}); }
 
 std::string ProblemText(std::string_view message) { return Shorten(ForTerminal(message.substr(0, 2000)), 300); }
 

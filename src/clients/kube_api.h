@@ -31,6 +31,8 @@ struct KubeReply {
   bool too_large = false;  // The body, or a line of a stream, passed its limit. The status is then 0.
 
   [[nodiscard]] bool ok() const { return status / 100 == 2; }
+  // Whether it is a disruption budget that refuses an eviction.
+  [[nodiscard]] bool names_budget() const;
 };
 
 // A server's words, made fit for KubeReply::problem.

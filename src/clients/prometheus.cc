@@ -99,14 +99,7 @@ class Fetcher {
         records_(records),
         progress_(progress),
         client_(options.http),
-        base_(options.url) {
-    while (base_.ends_with('/')) {
-      base_.pop_back();
-    }
-    if (base_.ends_with("/api/v1")) {
-      base_.resize(base_.size() - 7);
-    }
-  }
+        base_(options.base()) {}
 
   Status Fetch(const std::vector<Query>& queries, std::string_view what) {
     const std::int64_t points = (period_.length() + options_.step - Duration{1}) / options_.step;
@@ -189,6 +182,17 @@ void ReportCoverage(Span period, Duration step, Records& records) {
 }
 
 }  // namespace
+
+std::string PrometheusOptions::base() const {
+  std::string_view address = url;
+  while (address.ends_with('/')) {
+    address.remove_suffix(1);
+  }
+  if (constexpr std::string_view kApi = "/api/v1"; address.ends_with(kApi)) {
+    address.remove_suffix(kApi.size());
+  }
+  return std::string(address);
+}
 
 Status CollectPrometheus(const PrometheusOptions& options, Span period, Records& records, Progress& progress) {
   const Input source = UNIDLE_TRY(Input::FromBytes("", DisplayUrl(options.url)));

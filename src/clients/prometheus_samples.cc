@@ -10,14 +10,7 @@
 namespace unidle {
 
 PrometheusSamples::PrometheusSamples(const PrometheusOptions& options)
-    : base_(options.url), selector_(options.selector), client_(options.http) {
-  while (base_.ends_with('/')) {
-    base_.pop_back();
-  }
-  if (constexpr std::string_view kApi = "/api/v1"; base_.ends_with(kApi)) {
-    base_.resize(base_.size() - kApi.size());
-  }
-}
+    : base_(options.base()), selector_(options.selector), client_(options.http) {}
 
 Result<Json> PrometheusSamples::Ask(const std::string& query) {
   const HttpReply reply = UNIDLE_TRY(client_.Get(base_ + "/api/v1/query?query=" + ForUrl(query)));

@@ -14,6 +14,9 @@
 
 namespace unidle {
 
+// Between our clock and the server's. Beyond it reclaim does not act, and doctor says so.
+constexpr Duration kMostSkew = std::chrono::seconds{30};
+
 struct RawSeries {
   struct Sample {
     Time time;

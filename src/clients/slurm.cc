@@ -12,14 +12,6 @@
 namespace unidle {
 namespace {
 
-// The user's own defaults for these tools could hide jobs or change the output's form.
-Command SlurmCommand(std::vector<std::string> arguments) {
-  return {.arguments = std::move(arguments),
-          .environment = {"TZ=UTC", "SLURM_TIME_FORMAT=%s"},
-          .drop_prefixes = {"SACCT_", "SQUEUE_", "SINFO_", "SCONTROL_"},
-          .timeout = std::chrono::minutes{30}};
-}
-
 std::string SlurmTime(Time time) { return FormatIso(time).substr(0, 19); }
 
 bool HidesJobs(std::string_view config) {
@@ -40,6 +32,13 @@ Status Collect(const SlurmExport& wanted, Records& records) {
 }
 
 }  // namespace
+
+Command SlurmCommand(std::vector<std::string> arguments, Duration timeout) {
+  return {.arguments = std::move(arguments),
+          .environment = {"TZ=UTC", "SLURM_TIME_FORMAT=%s"},
+          .drop_prefixes = {"SACCT_", "SQUEUE_", "SINFO_", "SCONTROL_", "SCANCEL_"},
+          .timeout = timeout};
+}
 
 bool SeesAllJobs() {
   if (geteuid() == 0) {

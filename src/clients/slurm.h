@@ -4,9 +4,13 @@
 #include <vector>
 
 #include "base/progress.h"
+#include "base/subprocess.h"
 #include "formats/records.h"
 
 namespace unidle {
+
+// One of Slurm's tools, without the user's own defaults, which could hide jobs or change the output's form.
+Command SlurmCommand(std::vector<std::string> arguments, Duration timeout = std::chrono::minutes{30});
 
 // One of the read-only commands whose output an audit of Slurm needs.
 struct SlurmExport {

@@ -11,6 +11,7 @@
 #include <iostream>
 
 #include "base/escape.h"
+#include "base/host_name.h"
 #include "base/text.h"
 #include "node/job.h"
 #include "node/monitor.h"
@@ -27,12 +28,10 @@ constexpr Duration kLastReportOfTraces = 2min;
 
 fs::path NewReportPath(Notes& notes) {
   std::array<char, 32> stamp{};
-  std::array<char, 256> host{};
   std::tm local{};
   const std::time_t now = std::time(nullptr);
   std::strftime(stamp.data(), stamp.size(), "%Y%m%d-%H%M%S", localtime_r(&now, &local));
-  gethostname(host.data(), host.size() - 1);
-  const std::string name = fmt::format("{}-{}-{}.json", stamp.data(), Cut(host.data(), '.').first, getpid());
+  const std::string name = fmt::format("{}-{}-{}.json", stamp.data(), Cut(HostName(), '.').first, getpid());
   const fs::path folder = "unidle-runs";
   std::error_code ignored;
   if (fs::create_directory(folder, ignored)) {

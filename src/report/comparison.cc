@@ -95,7 +95,7 @@ void AddUnrun(const Verdict& verdict, std::vector<std::string>& remarks) {
 
 }  // namespace
 
-std::string Length(double seconds) { return FormatDuration(DurationOf(seconds).value_or(Duration{})); }
+std::string Length(double seconds) { return FormatDurationOf(seconds); }
 
 std::string Scope(const Simulation& simulation) {
   return fmt::format("{} over {}, replayed", Counted(static_cast<std::size_t>(simulation.jobs), "GPU job"),

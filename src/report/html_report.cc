@@ -199,7 +199,7 @@ std::string GroupRow(const Audit& audit, std::string_view dimension, const Group
       Cell(measured(working), FormatPercent(working)),
       Cell(measured(group.cost.buckets[Bucket::kIdle]), wording::Money(audit, group.cost.buckets[Bucket::kIdle])),
       Cell(static_cast<double>(group.runs), FormatAmount(static_cast<double>(group.runs))),
-      Cell(wait_s, FormatDuration(DurationOf(wait_s.value_or(0)).value_or(Duration()))), working, bar);
+      Cell(wait_s, FormatDurationOf(wait_s.value_or(0))), working, bar);
 }
 
 std::string Groups(const Audit& audit) {

@@ -16,8 +16,6 @@ using reclaim::NameIn;
 using text::Lines;
 using Row = reclaim::PassReport::Row;
 
-std::string Stamp(Time time) { return FormatIso(std::chrono::floor<std::chrono::seconds>(time)); }
-
 std::string About(const reclaim::Subject& job) {
   const std::string gpus = job.gpus ? FormatAmount(*job.gpus) + (job.gpus == 1 ? " GPU" : " GPUs") : "a share of a GPU";
   return fmt::format("{} ({}{}, {})", job.id, job.user.empty() ? "" : job.user + ", ", NameIn(kKindNames, job.kind),
@@ -26,7 +24,7 @@ std::string About(const reclaim::Subject& job) {
 
 std::string Proof(const reclaim::Evidence& seen) {
   return fmt::format("{} since {} by {}; peak {:.0f}%{}", Counted(static_cast<std::size_t>(seen.samples), "sample"),
-                     Stamp(seen.from), seen.method, seen.peak_gpu_percent,
+                     FormatIso(seen.from), seen.method, seen.peak_gpu_percent,
                      seen.peak_cpu_cores ? fmt::format(" and {:.2f} CPUs", *seen.peak_cpu_cores) : "");
 }
 
@@ -46,7 +44,7 @@ std::string Explanation(const Row& row, bool applied) {
   }
   if (verdict.move == Move::kWarn || verdict.move == Move::kSignal) {
     const bool is_due = verdict.move == Move::kWarn && verdict.due;
-    return fmt::format("{}; to be {} {}", verdict.why, done, is_due ? "after " + Stamp(*verdict.due) : "later");
+    return fmt::format("{}; to be {} {}", verdict.why, done, is_due ? "after " + FormatIso(*verdict.due) : "later");
   }
   return verdict.move == Move::kStop ? fmt::format("{}; {}{}", verdict.why, applied ? "" : "to be ", done)
                                      : verdict.why;
@@ -108,9 +106,9 @@ std::string TerminalReport(std::span<const reclaim::Entry> journal, bool colour)
   for (const reclaim::Entry& entry : journal) {
     const bool is_first = entry.step == reclaim::Step::kWarning;
     const std::string detail =
-        entry.step == reclaim::Step::kWarned && entry.due ? "grace until " + Stamp(*entry.due) : entry.detail;
+        entry.step == reclaim::Step::kWarned && entry.due ? "grace until " + FormatIso(*entry.due) : entry.detail;
     text::Wrap((is_first ? About(entry.job) : entry.job.id) + ": " + detail,
-               Stamp(entry.time) + " " + text::Padded(NameIn(reclaim::kStepNames, entry.step), 11), 4, lines);
+               FormatIso(entry.time) + " " + text::Padded(NameIn(reclaim::kStepNames, entry.step), 11), 4, lines);
     if (entry.evidence) {
       Lines proof;
       text::Wrap(Proof(*entry.evidence), "    ", 4, proof);

@@ -71,8 +71,7 @@ std::string FailureFact(const Reliability& reliability) {
   }
   return fmt::format("Failures: {} (Xid {}, ECC {}, other {}), one every {}", reliability.failures.size(),
                      reliability.Count(FailureCause::kXid), reliability.Count(FailureCause::kEcc),
-                     reliability.Count(FailureCause::kNode),
-                     FormatDuration(DurationOf(*reliability.cluster_mttf_hours * 3600).value_or(Duration())));
+                     reliability.Count(FailureCause::kNode), FormatDurationOf(*reliability.cluster_mttf_hours * 3600));
 }
 
 }  // namespace
@@ -182,9 +181,8 @@ std::string Size(const Audit& audit, const Finding& finding) {
 }
 
 std::string GainSize(const Audit& audit, const Gain& gain) {
-  const auto length = [](double seconds) { return FormatDuration(DurationOf(seconds).value_or(Duration{})); };
-  const std::string before = length(gain.mean_delay_before_s);
-  const std::string after = length(gain.mean_delay_after_s);
+  const std::string before = FormatDurationOf(gain.mean_delay_before_s);
+  const std::string after = FormatDurationOf(gain.mean_delay_after_s);
   return (gain.gpu_hours() >= 0.005 ? Amount(audit, gain.gpu_hours()) + ", " + Money(audit, std::max(gain.cost, 0.0))
                                     : "no GPU-hours") +
          (before == after ? "" : fmt::format("; mean delay {} to {}", before, after));

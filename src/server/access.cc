@@ -5,7 +5,6 @@
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <span>
@@ -13,6 +12,7 @@
 #include <utility>
 
 #include "base/escape.h"
+#include "base/host_name.h"
 #include "base/input.h"
 #include "base/service.h"
 #include "base/text.h"
@@ -67,11 +67,10 @@ std::optional<Authority> ParseOrigin(std::string_view origin) {
 }
 
 std::vector<std::string> OwnNames() {
-  std::array<char, 256> buffer{};
-  if (gethostname(buffer.data(), buffer.size() - 1) != 0) {
+  const std::string name = Lower(HostName());
+  if (name.empty()) {
     return {"localhost"};
   }
-  const std::string name = Lower(buffer.data());
   return {"localhost", name, std::string(Cut(name, '.').first)};
 }
 

@@ -1,7 +1,6 @@
 // The sources that keep a history of their own, and can be asked for what was missed.
 
 #include <algorithm>
-#include <thread>
 #include <utility>
 
 #include "base/service.h"
@@ -19,7 +18,7 @@ using std::chrono::minutes;
 constexpr Duration kOverlap = minutes{10};
 
 // The clock of those whom we ask, even if it has been set since we started.
-Time WallClock() { return std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now()); }
+Time WallClock() { return std::chrono::floor<std::chrono::seconds>(TimeOfDay()); }
 
 class SlurmPoller : public Collector {
  public:
@@ -130,11 +129,7 @@ class PrometheusPoller : public Collector {
 
 }  // namespace
 
-void Collector::Wait(Time until) {
-  while (Now() < until && !IsStopping()) {
-    std::this_thread::sleep_for(std::min<Duration>(until - Now(), std::chrono::milliseconds{200}));
-  }
-}
+void Collector::Wait(Time until) { SleepUntil(until, std::chrono::milliseconds{200}); }
 
 std::unique_ptr<Collector> SlurmCollector(Outset outset, bool is_partial) {
   return std::make_unique<SlurmPoller>(outset, is_partial);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/service.h"
 #include "formats/assemble.h"
 #include "store/events.h"
 #include "store/nodes.h"
@@ -31,7 +32,7 @@ Time SeenAt(const Records& records, const Reading& reading) {
   for (const Device& device : records.telemetry->devices()) {
     last = std::max(last, records.telemetry->Extent(device).to);
   }
-  const Time now = std::chrono::floor<Duration>(std::chrono::system_clock::now());
+  const Time now = TimeOfDay();
   return reading.at.value_or(last == kDistantPast ? now : last);
 }
 

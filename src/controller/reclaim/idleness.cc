@@ -18,8 +18,6 @@ namespace {
 using Sample = RawSeries::Sample;
 using State = Idleness::State;
 
-std::string Stamp(Time time) { return FormatIso(std::chrono::floor<std::chrono::seconds>(time)); }
-
 // Without the samples that only repeat the one before.
 Samples Changes(Samples samples) {
   const auto repeats = std::ranges::unique(samples, {}, &Sample::value);
@@ -97,15 +95,15 @@ class Meter {
       return "has no samples";
     }
     if (span_.to - all.back().time > rules_.max_gap || all.back().time <= span_.from) {
-      return "has no sample since " + Stamp(all.back().time);
+      return "has no sample since " + FormatIso(all.back().time);
     }
     for (std::size_t i = 1; i < samples.size(); ++i) {
       if (samples[i].time - samples[i - 1].time > rules_.max_gap) {
         return fmt::format("has no sample for {} after {}", FormatDuration(samples[i].time - samples[i - 1].time),
-                           Stamp(samples[i - 1].time));
+                           FormatIso(samples[i - 1].time));
       }
     }
-    return samples[0].time > span_.from ? "has samples only since " + Stamp(samples[0].time) : "";
+    return samples[0].time > span_.from ? "has samples only since " + FormatIso(samples[0].time) : "";
   }
 
   void Require(const Samples& all, const std::string& what) {
@@ -130,8 +128,8 @@ class Meter {
     for (std::size_t first = 0, i = 0; i < energy.size(); ++i) {
       first = energy[i].value == energy[first].value ? first : i;
       if (energy[i].time > span_.from && energy[i].time - energy[first].time > rules_.max_gap) {
-        Note(State::kUnknown,
-             fmt::format("dcgm-exporter kept repeating its readings of {} from {}", what, Stamp(energy[first].time)));
+        Note(State::kUnknown, fmt::format("dcgm-exporter kept repeating its readings of {} from {}", what,
+                                          FormatIso(energy[first].time)));
         return;
       }
     }
@@ -171,7 +169,7 @@ class Meter {
     }
     if (last_busy != nullptr) {
       Note(State::kGpuBusy,
-           fmt::format("{} was at {:.0f}% at {}", NameOf(place, device), last_busy->value, Stamp(last_busy->time)));
+           fmt::format("{} was at {:.0f}% at {}", NameOf(place, device), last_busy->value, FormatIso(last_busy->time)));
     }
   }
 
@@ -206,7 +204,7 @@ class Meter {
       }
       if (!IsExplained(part, *place.host, device, sample.time)) {
         Note(State::kUnknown, fmt::format("{} was busy at {}, and nothing shows that to be another job's work",
-                                          NameOf(place, device), Stamp(sample.time)));
+                                          NameOf(place, device), FormatIso(sample.time)));
         return;
       }
     }
@@ -274,7 +272,7 @@ class Meter {
       }
       if (part.devices > 0 && places.size() == before) {
         Note(State::kUnknown,
-             fmt::format("there is no GPU telemetry from {} since {}", seat.names[0], Stamp(span_.from)));
+             fmt::format("there is no GPU telemetry from {} since {}", seat.names[0], FormatIso(span_.from)));
       }
       if (places.size() > before + 1 && part.name_space.empty()) {
         Note(State::kUnknown, "several hosts in the telemetry could be " + seat.names[0]);

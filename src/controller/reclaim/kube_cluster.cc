@@ -18,8 +18,6 @@
 namespace unidle::reclaim {
 namespace {
 
-std::string Stamp() { return FormatIso(std::chrono::floor<std::chrono::seconds>(Now())); }
-
 KubeCall Eviction(const Part& part, bool dry_run) {
   kube::Pod pod;
   pod.name_space = part.name_space;
@@ -40,16 +38,17 @@ KubeCall Event(const Part& part, const Notice& notice) {
                   R"("source":{{"component":"unidle-reclaim"}},"firstTimestamp":"{7}","lastTimestamp":"{7}"}})",
                   ForJson(part.instance + "." + Digest(notice.case_id + reason)), ForJson(part.name_space),
                   ForJson(part.name), ForJson(part.instance), notice.step == Step::kWithdrawn ? "Normal" : "Warning",
-                  reason, ForJson(Shorten(notice.message, 1000)), Stamp())};
+                  reason, ForJson(Shorten(notice.message, 1000)), FormatIso(Now()))};
 }
 
 // It fails if the owner has changed at all since it was looked at.
 KubeCall ScaleDown(const Scalable& owner) {
   const std::string same = fmt::format(R"("uid":{},"resourceVersion":{})", ForJson(owner.uid), ForJson(owner.version));
   if (owner.kind == "Notebook") {
-    return {"PATCH", owner.path,
-            fmt::format(R"({{"metadata":{{{},"annotations":{{"{}":"{}"}}}}}})", same, kStopAnnotation, Stamp()),
-            kMergePatch};
+    return {
+        "PATCH", owner.path,
+        fmt::format(R"({{"metadata":{{{},"annotations":{{"{}":"{}"}}}}}})", same, kStopAnnotation, FormatIso(Now())),
+        kMergePatch};
   }
   return {"PATCH", owner.path + "/scale", fmt::format(R"({{"metadata":{{{}}},"spec":{{"replicas":0}}}})", same),
           kMergePatch};
@@ -80,7 +79,7 @@ class Kubernetes final : public Cluster {
   Result<std::string> Objection(const Job& job) override {
     for (const Part& part : job.parts) {
       const KubeReply reply = api_->Await(Eviction(part, true));
-      if (ContainsAny(reply.body, {"disruption budget", "DisruptionBudget"}) && !reply.ok()) {
+      if (reply.names_budget() && !reply.ok()) {
         return "a disruption budget protects " + part.name;
       }
       if (!reply.ok() && !controller::IsGone(reply)) {

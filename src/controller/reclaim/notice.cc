@@ -18,8 +18,6 @@ namespace {
 
 constexpr Duration kPatience = std::chrono::seconds{30};
 
-std::string Stamp(Time time) { return FormatIso(std::chrono::floor<std::chrono::seconds>(time)); }
-
 std::string AsTyped(Duration length) {
   const std::int64_t seconds = std::chrono::ceil<std::chrono::seconds>(length).count();
   if (seconds % 3600 == 0) {
@@ -85,7 +83,7 @@ Notice WarningFor(const Job& job, const Rule& rule, const Entry& opening, Time n
           .subject = fmt::format("Idle GPUs: {} will be {}", job.id, done),
           .message = fmt::format("The GPUs of {} have been idle for {} or more. Unless they are used, it will be {} "
                                  "after {}.{}",
-                                 job.id, FormatDuration(rule.idle_for), done, Stamp(due), HowToSnooze(job, rule))};
+                                 job.id, FormatDuration(rule.idle_for), done, FormatIso(due), HowToSnooze(job, rule))};
 }
 
 Notice OutcomeOf(const Entry& closing) {
@@ -94,7 +92,7 @@ Notice OutcomeOf(const Entry& closing) {
   if (closing.step == Step::kReclaimed) {
     notice.subject = fmt::format("Idle GPUs: {} was reclaimed", id);
     notice.message = fmt::format("The GPUs of {} had been idle since {} or before, and were taken back: {}.", id,
-                                 Stamp(closing.idle_since.value_or(closing.time)), closing.detail);
+                                 FormatIso(closing.idle_since.value_or(closing.time)), closing.detail);
   } else {
     notice.subject = fmt::format("Idle GPUs: {} stays", id);
     notice.message = fmt::format("The warning about {} is withdrawn: {}.", id, closing.detail);
@@ -110,7 +108,7 @@ Status CallWebhook(const std::string& url, const Subject& job, const Notice& not
   const std::string body = fmt::format(
       R"({{"schema":1,"id":{},"event":"{}","job":{},"user":{},"account":{},"action":"{}","due":{},"text":{}}})",
       ForJson(notice.case_id + "/" + step), step, ForJson(job.id), text_if(job.user), text_if(job.account),
-      NameIn(kActionNames, notice.action), text_if(notice.due ? Stamp(*notice.due) : ""), ForJson(notice.message));
+      NameIn(kActionNames, notice.action), text_if(notice.due ? FormatIso(*notice.due) : ""), ForJson(notice.message));
   HttpClient client({.timeout = kPatience});
   const Result<HttpReply> reply = client.Send("POST", url, body);
   if (!reply) {

@@ -17,7 +17,6 @@ namespace {
 
 using Row = PassReport::Row;
 
-constexpr Duration kMostSkew = std::chrono::seconds{30};
 constexpr Duration kHung = std::chrono::seconds{10};
 
 bool Acts(Move move) { return move == Move::kSignal || move == Move::kStop; }

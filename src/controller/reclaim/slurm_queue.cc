@@ -15,6 +15,7 @@
 #include "base/input_limits.h"
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "clients/slurm.h"
 #include "controller/reclaim/slurm_words.h"
 #include "formats/read.h"
 #include "formats/slurm/job_record.h"
@@ -273,9 +274,9 @@ class Builder {
 
 Result<std::string> RunSlurm(std::vector<std::string> arguments) {
   const std::string name = arguments[0];
-  const File output = UNIDLE_TRY(Capture({.arguments = std::move(arguments),
-                                          .environment = {"TZ=UTC", "SLURM_TIME_FORMAT=%s", "SLURM_BITSTR_LEN=0"},
-                                          .drop_prefixes = {"SACCT_", "SQUEUE_", "SCONTROL_", "SCANCEL_"}}));
+  Command command = SlurmCommand(std::move(arguments), std::chrono::minutes{2});
+  command.environment.emplace_back("SLURM_BITSTR_LEN=0");
+  const File output = UNIDLE_TRY(Capture(command));
   if (output.Size() > limits::kDocumentBytes) {
     return ExternalError(name + " printed over 256 MiB");
   }

@@ -20,7 +20,6 @@ std::string PathOf(std::string_view group, std::string_view plural, const kube::
 }
 
 std::string Text(const Object& object) { return object.dump(-1, ' ', false, Object::error_handler_t::replace); }
-std::string Stamp(Time time) { return FormatIso(std::chrono::floor<std::chrono::seconds>(time)); }
 
 KubeCall Patch(std::string path, const std::string& version, Object patch) {
   patch["metadata"]["resourceVersion"] = version;
@@ -137,7 +136,7 @@ KubeCall NoticeCall(const live::NoticeChange& change, Time now) {
   Object condition = {
       {"type", "PodScheduled"}, {"status", "False"}, {"reason", notice.reason}, {"message", notice.message}};
   if (pod->notice.reason.empty()) {
-    condition["lastTransitionTime"] = Stamp(now);
+    condition["lastTransitionTime"] = FormatIso(now);
   }
   Object patch;
   patch["status"]["conditions"].push_back(condition);
@@ -177,15 +176,15 @@ KubeCall EventCall(const live::Warning& event, bool is_warning, const std::strin
       {"message", Shorten(event.message, kMostMessageCharacters)},
       {"source", {{"component", scheduler}}},
       {"reportingComponent", scheduler},
-      {"firstTimestamp", Stamp(now)},
-      {"lastTimestamp", Stamp(now)},
+      {"firstTimestamp", FormatIso(now)},
+      {"lastTimestamp", FormatIso(now)},
       {"count", 1}};
   return {"POST", "/api/v1/namespaces/" + ForUrl(pod.name_space) + "/events", Text(body)};
 }
 
 KubeCall ClosingCall(const std::string& node, Maybe<Time> until) {
   Object patch;
-  patch["metadata"]["annotations"][std::string(kube::kClosedUntil)] = until ? Object(Stamp(*until)) : Object();
+  patch["metadata"]["annotations"][std::string(kube::kClosedUntil)] = until ? Object(FormatIso(*until)) : Object();
   return {"PATCH", "/api/v1/nodes/" + ForUrl(node), Text(patch), kMergePatch};
 }
 

@@ -1,10 +1,9 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <array>
 #include <random>
 
 #include "base/escape.h"
+#include "base/host_name.h"
 #include "base/service.h"
 #include "clients/kube_lease.h"
 #include "controller/schedule/commands.h"
@@ -24,11 +23,7 @@ constexpr Duration kTellPeriod = 200ms;
 constexpr Duration kStartPatience = 10s;
 constexpr Duration kWindDown = 5s;
 
-std::string Identity() {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  return fmt::format("{}_{:08x}", host.data(), std::random_device()());
-}
+std::string Identity() { return fmt::format("{}_{:08x}", HostName(), std::random_device()()); }
 
 // Runs work no more than so much of the time.
 class Pace {

@@ -22,7 +22,7 @@ constexpr Duration kPausePerPod = 50ms;
 // Whether the same request may succeed later.
 bool IsPassing(const KubeReply& reply) {
   return reply.status == 0 || reply.status == 401 || reply.status == 408 || reply.status >= 500 ||
-         (reply.status == 429 && !reply.problem.contains("disruption budget"));
+         (reply.status == 429 && !reply.names_budget());
 }
 
 std::string TargetOf(const live::Errand& errand) {

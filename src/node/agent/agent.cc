@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <poll.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -18,20 +17,11 @@
 namespace unidle::node::agent {
 namespace {
 
-// Unlike Now, it follows the clock when that is set, as Prometheus and Slurm do.
-Time TimeOfDay() { return std::chrono::floor<Duration>(std::chrono::system_clock::now()); }
-
 // In a container's own cgroup namespace, the paths in /proc would not be those of the node's tree. Elsewhere this
 // changes nothing, or is not allowed.
 void JoinNodesCgroupNamespace(const std::string& root) {
   if (const File space(open((root + "/proc/1/ns/cgroup").c_str(), O_RDONLY | O_CLOEXEC)); space.is_open()) {
     setns(space.descriptor(), CLONE_NEWCGROUP);
-  }
-}
-
-void SleepUntil(Time time) {
-  while (!IsStopping() && Now() < time) {
-    poll(nullptr, 0, static_cast<int>(std::clamp<Duration::rep>((time - Now()).count(), 0, 1000)));
   }
 }
 

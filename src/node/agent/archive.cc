@@ -23,7 +23,7 @@ namespace fs = std::filesystem;
 constexpr std::string_view kStampShape = "00000000T000000Z";
 
 std::string Stamp(Time time) {
-  std::string stamp = FormatIso(std::chrono::floor<std::chrono::seconds>(time));
+  std::string stamp = FormatIso(time);
   std::erase_if(stamp, [](char c) { return c == '-' || c == ':'; });
   return stamp;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/http_probe.h"
+#include "base/service.h"
 #include "node/checkpoint/say.h"
 #include "node/checkpoint/slurm_job.h"
 #include "node/checkpoint/spot.h"
@@ -19,8 +20,6 @@ constexpr Duration kAskSlurmEvery = 10min;
 constexpr std::string_view kTextMark = "a line for the user, which follows: ";
 static_assert(kTextMark.size() > sizeof(Trigger));
 
-Time WallClock() { return std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now()); }
-
 class TimeLimit {
  public:
   explicit TimeLimit(const Checkpointing& settings) : settings_(settings), end_(StatedEndOfJob()) {}
@@ -28,25 +27,25 @@ class TimeLimit {
   // Gives the time that is left, once for each limit.
   std::optional<Duration> Nears() {
     // The limit can be changed, so Slurm has the last word.
-    if (IsDue() || WallClock() > asked_ + (end_ ? kAskSlurmEvery : 1min)) {
-      asked_ = WallClock();
+    if (IsDue() || TimeOfDay() > asked_ + (end_ ? kAskSlurmEvery : 1min)) {
+      asked_ = TimeOfDay();
       end_ = AskEndOfJob().or_else([&] { return end_; });
     }
     if (!IsDue()) {
       return std::nullopt;
     }
     told_ = *end_;
-    return *end_ - WallClock();
+    return *end_ - TimeOfDay();
   }
 
  private:
   // A site may let jobs run past their limits.
   [[nodiscard]] bool IsDue() const {
-    return end_ > began_ && end_ != told_ && WallClock() >= *end_ - settings_.Lead(*end_ - began_);
+    return end_ > began_ && end_ != told_ && TimeOfDay() >= *end_ - settings_.Lead(*end_ - began_);
   }
 
   const Checkpointing& settings_;
-  const Time began_ = WallClock();
+  const Time began_ = TimeOfDay();
   std::optional<Time> end_;
   Time told_ = kDistantPast;
   Time asked_ = end_ ? began_ : kDistantPast;

@@ -8,6 +8,7 @@
 
 #include "base/subprocess.h"
 #include "base/text.h"
+#include "clients/slurm.h"
 #include "model/reclaim_mark.h"
 #include "node/checkpoint/say.h"
 
@@ -35,10 +36,7 @@ std::string JobId() {
 }
 
 Result<std::string> Slurm(std::vector<std::string> arguments) {
-  return CaptureText({.arguments = std::move(arguments),
-                      .environment = {"SLURM_TIME_FORMAT=%s"},
-                      .drop_prefixes = {"SQUEUE_", "SCONTROL_", "SCANCEL_"},
-                      .timeout = kCommandTime});
+  return CaptureText(SlurmCommand(std::move(arguments), kCommandTime));
 }
 
 Result<std::string> Show(const char* format) {

@@ -11,6 +11,7 @@
 
 #include "base/amounts.h"
 #include "base/escape.h"
+#include "base/service.h"
 #include "base/text.h"
 #include "node/checkpoint/cuda.h"
 #include "node/checkpoint/job_files.h"
@@ -87,7 +88,7 @@ Status NoteStopped(const Holdings& holdings, const fs::path& draft, Manifest& ma
   }
   std::ranges::copy_if(ids, std::back_inserter(manifest.ids), [](pid_t id) { return id > 0; });
   manifest.pipes = OuterPipes(holdings);
-  manifest.saved_at = std::chrono::time_point_cast<Duration>(std::chrono::system_clock::now());
+  manifest.saved_at = TimeOfDay();
   return NoteFiles(holdings, draft, manifest);
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "base/service.h"
 #include "clients/prometheus_samples.h"
 #include "node/doctor/doctor.h"
 
@@ -10,7 +11,6 @@ namespace unidle::doctor {
 namespace {
 
 constexpr Duration kRecent = std::chrono::minutes{5};
-constexpr Duration kMostSkew = std::chrono::seconds{30};  // As reclaim has it.
 
 Result<std::vector<RawSeries>> Recent(PrometheusSamples& prometheus, const char* names) {
   std::vector<RawSeries> series;
@@ -30,7 +30,7 @@ std::size_t CountGpus(const std::vector<RawSeries>& all) {
 Status Examine(const PrometheusOptions& options, Checkup& checkup) {
   PrometheusSamples prometheus(options);
   const Time theirs = UNIDLE_TRY(prometheus.Clock());
-  const auto skew = std::chrono::abs(std::chrono::floor<Duration>(std::chrono::system_clock::now()) - theirs);
+  const auto skew = std::chrono::abs(TimeOfDay() - theirs);
   const std::vector<RawSeries> kernels =
       UNIDLE_TRY(Recent(prometheus, "DCGM_FI_DEV_GPU_UTIL|DCGM_FI_PROF_GR_ENGINE_ACTIVE"));
   const std::vector<RawSeries> sms = UNIDLE_TRY(Recent(prometheus, "DCGM_FI_PROF_SM_ACTIVE"));

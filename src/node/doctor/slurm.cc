@@ -10,9 +10,7 @@ namespace unidle::doctor {
 namespace {
 
 Result<std::string> Ask(std::vector<std::string> arguments) {
-  return CaptureText({.arguments = std::move(arguments),
-                      .drop_prefixes = {"SACCT_", "SCONTROL_"},
-                      .timeout = std::chrono::seconds{30}});
+  return CaptureText(SlurmCommand(std::move(arguments), std::chrono::seconds{30}));
 }
 
 std::string Setting(std::string_view config, std::string_view name) {

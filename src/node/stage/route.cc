@@ -11,6 +11,7 @@
 #include "base/amounts.h"
 #include "base/crc.h"
 #include "base/escape.h"
+#include "base/host_name.h"
 #include "base/progress.h"
 #include "base/text.h"
 #include "node/stage/file_roles.h"
@@ -177,11 +178,7 @@ Status Route::CheckRemote() const {
              : ExternalError(remote_.string() + " is no longer on the storage that it was on; is it mounted?");
 }
 
-std::string Route::Mark() const {
-  std::array<char, 256> host{};
-  gethostname(host.data(), host.size() - 1);
-  return fmt::format("{:016x}", Fnv1a(local_.string(), Fnv1a(host.data())));
-}
+std::string Route::Mark() const { return fmt::format("{:016x}", Fnv1a(local_.string(), Fnv1a(HostName()))); }
 
 // Without locks, two processes may do the same work, which does no harm.
 File Route::TakeTurn() const {
