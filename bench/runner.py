@@ -32,6 +32,10 @@ def unidle(*arguments: str | Path, stdin: IO[bytes] | None = None) -> Run:
         return Run(json.load(output), usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
 
 
+def peak_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+
+
 def public_data(name: str) -> Path | None:
     folder = Path(os.environ.get("UNIDLE_DATA", ROOT.parent / "shared" / "data")) / name
     if not folder.is_dir():

@@ -24,6 +24,7 @@ from kube.api import path
 from kube.capacity import overfilled_nodes
 from kube.control_plane import ControlPlane
 from kube.objects import node, pod
+from runner import peak_mib
 from servers import running
 
 from support import UNIDLE
@@ -85,10 +86,6 @@ def cpu_s_at_rest(pid: int) -> float:
         before = now
         time.sleep(2)
     return now
-
-
-def peak_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def latencies_ms(plane: Any, bindings: Iterator[bytes], scheduler: str, count: int) -> list[float]:

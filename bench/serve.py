@@ -21,8 +21,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from audit import EPOCH, GPUS, generator, write_jobs
-from runner import BUILD, unidle
+from runner import BUILD, peak_mib, unidle
+from synthetic import EPOCH, GPUS, generator, write_jobs, write_nodes
 
 CLIENTS = 100
 SECONDS = 15
@@ -39,9 +39,6 @@ class Server:
         with OPENER.open(f"http://127.0.0.1:{self.port}/api/v1/{path}", body) as reply:
             text = reply.read()
         return time.monotonic() - began, json.loads(text)
-
-    def peak_mib(self) -> float:
-        return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0]) / 1024
 
 
 @contextlib.contextmanager
@@ -131,7 +128,7 @@ def changing(store: Path, folder: Path) -> Iterator[None]:
 
 def measure_jobs(folder: Path) -> None:
     nodes, jobs, store = folder / "nodes.txt", folder / "sacct.txt", folder / "jobs.db"
-    nodes.write_text("".join(f"NodeName=n{n} CPUTot=96 Gres=gpu:a100:8 RealMemory=512000\n" for n in range(1000)))
+    write_nodes(nodes)
     want = write_jobs(jobs, 1_000_000, 1)
     print("| A million jobs on 8,000 GPUs | Time |\n| --- | ---: |")
     print(f"| `audit --no-replay` of the files | {unidle('audit', jobs, nodes, '--no-replay').cpu_s:.1f} s |")
@@ -151,7 +148,7 @@ def measure_jobs(folder: Path) -> None:
         load(server, "The ledgers of 20 days", *(f"/api/v1/{day}" for day in days))
         with changing(store, folder):
             load(server, "The ledger, while the store changes each second", "/api/v1/ledger")
-        print(f"\nThe server's memory peaked at {server.peak_mib():.0f} MiB.\n")
+        print(f"\nThe server's memory peaked at {peak_mib(server.pid):.0f} MiB.\n")
 
 
 def measure_telemetry(folder: Path) -> None:

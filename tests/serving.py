@@ -2,14 +2,13 @@
 
 import http.client
 import json
-import os
 import re
 import subprocess
 import time
 from dataclasses import dataclass
 from urllib.parse import urlencode
 
-from support import UNIDLE, Cli
+from support import UNIDLE, Cli, environment_with
 
 
 def eventually(look, what="the condition", seconds=120):
@@ -81,13 +80,12 @@ class Serving(Cli):
 
     def launch(self, *arguments, env=None, before=()):
         """Arguments are as for `run`. Returns the process and its log."""
-        words = [self.write(a) if isinstance(a, bytes | dict) or "\n" in str(a) else a for a in arguments]
         log = self.write("", f"serve{len(self.processes)}.log")
         with log.open("a") as output:
             process = subprocess.Popen(
-                [*before, UNIDLE, "serve", *map(str, words)],
+                [*before, UNIDLE, "serve", *self.words(arguments)],
                 cwd=self.folder,
-                env={k: v for k, v in os.environ.items() if not k.startswith("UNIDLE_")} | (env or {}),
+                env=environment_with(env),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

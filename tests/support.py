@@ -35,6 +35,11 @@ def window(hours):
     return ["--from", iso(0), "--to", iso(hours)]
 
 
+def environment_with(env):
+    """Ours, without the settings of whoever runs the tests."""
+    return {k: v for k, v in os.environ.items() if not k.startswith("UNIDLE_")} | (env or {})
+
+
 class Cli:
     def __init__(self, folder, command="audit"):
         self.command = command
@@ -51,14 +56,15 @@ class Cli:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         return path
 
-    def run(self, *arguments, env=None, stdin=""):
+    def words(self, arguments):
         """An argument that is bytes, a dict or several lines of text is written to a file first."""
-        words = [self.write(a) if isinstance(a, bytes | dict) or "\n" in str(a) else a for a in arguments]
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("UNIDLE_")} | (env or {})
+        return [str(self.write(a) if isinstance(a, bytes | dict) or "\n" in str(a) else a) for a in arguments]
+
+    def run(self, *arguments, env=None, stdin=""):
         return subprocess.run(
-            [UNIDLE, *map(str, words)],
+            [UNIDLE, *self.words(arguments)],
             cwd=self.folder,
-            env=environment,
+            env=environment_with(env),
             input=stdin,
             capture_output=True,
             text=True,

@@ -6,8 +6,9 @@ import re
 import statistics
 import subprocess
 import time
-from collections.abc import Callable
 from pathlib import Path
+
+from nvidia_smi import agrees, figures, smi
 
 # Our metric, nvidia-smi's field in the same unit, and the difference allowed: absolute and relative.
 READINGS = [
@@ -24,9 +25,8 @@ FIELDS = ",".join(["uuid", *(reading[1] for reading in READINGS)])
 class Comparison:
     """Call it again and again while the job runs. It takes one sample, once the job has had time to start."""
 
-    def __init__(self, unidle: Path, smi: Callable[[str], list[list[str]]], uuid: str, after_s: float) -> None:
+    def __init__(self, unidle: Path, uuid: str, after_s: float) -> None:
         self.command = [str(unidle), "agent", "--once", "--interval", "3s"]
-        self.smi = smi
         self.uuid = uuid
         self.after_s = after_s
         self.page: str | None = None
@@ -38,7 +38,7 @@ class Comparison:
         with subprocess.Popen(self.command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as agent:
             until = time.monotonic() + 3
             while not self.rows or time.monotonic() < until:
-                self.rows += self.smi(FIELDS) or [[""]]
+                self.rows += smi(FIELDS) or [[""]]
                 time.sleep(0.2)
             self.page = agent.communicate()[0]
 
@@ -52,12 +52,9 @@ class Comparison:
             return False, f"{self.uuid} was not read by both: {(self.page or 'the job ended first')[-300:]}"
         agree, lines = True, []
         for column, (metric, field, absolute, relative) in enumerate(READINGS):
-            values = [float(row[column]) for row in rows if row[column][:1].isdigit()]
+            values = figures(rows, column)
             ours, theirs = self.ours(metric), statistics.mean(values) if values else None
-            if ours is None or theirs is None:
-                agree = agree and ours is theirs
-            else:
-                agree = agree and abs(ours - theirs) <= absolute + relative * theirs
+            agree = agree and agrees(ours, theirs, absolute, relative)
             lines.append(f"{field} {ours and round(ours)} against {theirs and round(theirs)}")
         lines.append(f"SMs {self.ours('DCGM_FI_PROF_SM_ACTIVE')}")
         lines.append(f"processes of no job {self.ours('unidle_agent_unattributed_processes')}")

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from agent_check import Comparison
+from nvidia_smi import agrees, figures, smi
 from restore_check import Resuming
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -72,12 +73,6 @@ def require(condition: object, message: str) -> str:
     if not condition:
         raise FailedError(message)
     return message
-
-
-def smi(fields: str) -> list[list[str]]:
-    command = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader,nounits"]
-    lines = subprocess.run(command, check=True, capture_output=True, text=True, timeout=20).stdout.splitlines()
-    return [[cell.strip() for cell in line.split(",")] for line in lines]
 
 
 def found(report: dict[str, Any]) -> list[str]:
@@ -181,12 +176,9 @@ class Checker:
         require(rows, "nvidia-smi gave no reading during the timed steps")
         lines, agree = [], True
         for column, (key, _, factor, absolute, relative) in enumerate(READINGS):
-            values = [float(row[column]) * factor for row in rows if row[column][:1].isdigit()]
+            values = [figure * factor for figure in figures(rows, column)]
             theirs = (max if key.startswith("peak") else statistics.mean)(values) if values else None
-            if theirs is None or gpu[key] is None:
-                agree = agree and theirs is gpu[key]
-            else:
-                agree = agree and abs(gpu[key] - theirs) <= absolute + relative * theirs
+            agree = agree and agrees(gpu[key], theirs, absolute, relative)
             lines.append(f"{key} {gpu[key] and round(gpu[key])} against {theirs and round(theirs)}")
         gpm = f"SMs {gpu['sm_active_percent']}%, tensor {gpu['tensor_active_percent']}%"
         return require(agree, "; ".join([str(gpu["name"]), *lines, gpm]))
@@ -195,7 +187,7 @@ class Checker:
         first = self.gpus[0]
         uuid = smi("uuid")[int(first)][0] if first.isdigit() else first
         on_gpu = self.device != "cpu"
-        comparison = Comparison(self.unidle, smi, uuid, after_s=12 if on_gpu else 0)
+        comparison = Comparison(self.unidle, uuid, after_s=12 if on_gpu else 0)
         self.run("agent", "clean", 16 if on_gpu else 1, meanwhile=comparison)
         return require(*comparison.verdict())
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from support import unavailable
 
 TOOLS = Path(os.environ.get("UNIDLE_TEST_TOOLS", Path.home() / ".cache" / "unidle"))
+AS_NOBODY = "setpriv --reuid nobody --regid nogroup --clear-groups"
 
 
 def program(name):

@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 from imaging import CRIU, require_criu
-from servers import TOOLS, wait_for
+from servers import AS_NOBODY, TOOLS, wait_for
 
 from plans import SMALL
 from stopping import PYTHON, SAVER, words
 from support import ROOT, unavailable
 
-AS_OWNER = "setpriv --reuid nobody --regid nogroup --clear-groups"
 SAVES = f"unidle run --quiet --checkpoint-signal USR1 --checkpoint-wait 30s -- {PYTHON} job.py USR1 0"
 STEPS = 300
 TRAINING = [str(TOOLS / "torch/bin/python"), str(ROOT / "scripts/lib/resumed.py"), "cpu", str(STEPS), "2"]
@@ -35,7 +34,7 @@ class Site:
     def __call__(self, line):
         return self.slurm(f"cd {self.folder}; {line}").strip()
 
-    def submit(self, script, options="", user=AS_OWNER):
+    def submit(self, script, options="", user=AS_NOBODY):
         return self(
             f"{user} sbatch --parsable --requeue --open-mode=append -o log {options} --wrap {shlex.quote(script)}"
         )

@@ -2,7 +2,7 @@ import json
 import time
 
 import pytest
-from servers import wait_for
+from servers import AS_NOBODY, wait_for
 
 from support import buckets, by, ids, ledger, near
 
@@ -70,9 +70,7 @@ def test_the_export_guide_gives_the_same_runs(shell):
 
 
 def test_a_user_who_cannot_see_all_jobs_gets_no_false_explanations(shell):
-    report = json.loads(
-        shell("setpriv --reuid nobody --regid nogroup --clear-groups unidle audit --slurm --from 1h --json")
-    )
+    report = json.loads(shell(f"{AS_NOBODY} unidle audit --slurm --from 1h --json"))
     assert "jobs_missing" in ids(report["warnings"])
     assert ledger(report)["buckets"]["no_demand"] == 0
 
@@ -87,4 +85,4 @@ def test_doctor_reads_the_clusters_settings(shell):
         return {check["id"]: check["status"] for check in checks if check["id"].startswith("slurm")}
 
     assert examine() == {"slurm": "ok", "slurm_accounting": "ok", "slurm_visibility": "ok", "slurm_cgroups": "missing"}
-    assert examine("setpriv --reuid nobody --regid nogroup --clear-groups")["slurm_visibility"] == "missing"
+    assert examine(AS_NOBODY)["slurm_visibility"] == "missing"

@@ -9,12 +9,10 @@ from pathlib import Path
 
 import pytest
 from reclaiming import RECLAIMED, WARNED, Reclaimer, background, watched_world
-from servers import wait_for
+from servers import AS_NOBODY, wait_for
 
 from stopping import PYTHON, SAVER, words
 from support import near
-
-AS_OWNER = "setpriv --reuid nobody --regid nogroup --clear-groups"
 
 
 class Site:
@@ -27,7 +25,7 @@ class Site:
         return self.shell(f"squeue -h -t all -j {job} -O {field}:0").rstrip("\n")
 
     def submit(self, options, script="sleep 600"):
-        line = f"{AS_OWNER} sbatch --parsable -o /dev/null {options} --wrap {shlex.quote(script)}"
+        line = f"{AS_NOBODY} sbatch --parsable -o /dev/null {options} --wrap {shlex.quote(script)}"
         return self.shell(line).strip()
 
     def seats(self, raw):
@@ -196,7 +194,7 @@ def test_the_owner_can_snooze_it_or_go_back_to_work(site, reclaim):
     snoozer, worker = site.start(), site.start("--comment=mine")
     reclaim.bring_to("stop", snoozer, worker)
     advice = re.search(r"run: (.*)\]", site.show(snoozer, "Comment"))[1]
-    site.shell(f"{AS_OWNER} {advice}")
+    site.shell(f"{AS_NOBODY} {advice}")
     site.use(worker, 70)
     reclaim.until({worker: "busy"})
     site.use(worker, 0)
@@ -270,7 +268,7 @@ def test_a_job_that_asked_for_a_signal_gets_it_and_time_to_save(site, reclaim):
     script = f'trap "echo $SLURM_JOB_ID >>{marks}/saved" USR1; while :; do sleep 0.2; done'
     site.shell(f"printf '#!/bin/sh\\n#SBATCH --signal=B:USR1@60\\n%s\\n' {shlex.quote(script)} >job.sh")
     asking = [
-        site.shell(f"{AS_OWNER} sbatch --parsable -o /dev/null --gres=gpu:1 job.sh").strip(),
+        site.shell(f"{AS_NOBODY} sbatch --parsable -o /dev/null --gres=gpu:1 job.sh").strip(),
         site.submit("--gres=gpu:1 --signal B:10", script),
         site.submit("--gres=gpu:1 --comment=unidle:checkpoint=B:USR1", script),
     ]
@@ -310,7 +308,7 @@ def test_a_job_under_unidle_run_saves_and_is_requeued_only_by_that_rule(site, re
 def test_sessions_steps_tasks_and_components_get_their_own_signal(site, reclaim):
     terminal = site.folder / "terminal"
     trap = 'trap "echo saved" USR1; while :; do sleep 0.2; done'
-    session = [*AS_OWNER.split(), "srun", "--gres=gpu:1", "-J", "bash", "--signal=USR1", "sh", "-c", trap]
+    session = [*AS_NOBODY.split(), "srun", "--gres=gpu:1", "-J", "bash", "--signal=USR1", "sh", "-c", trap]
     with background(site.shell, terminal, *session):
         shell = site.use(wait_for(site.running, "the session's start").pop(), 0)
         stepless = site.start("--signal=USR1")
@@ -379,7 +377,7 @@ def test_a_snooze_after_the_grace_counts_once_and_keeps_the_signal(site, reclaim
     job = site.start("--comment=unidle:checkpoint=B:USR1")
     reclaim.bring_to("signal", job)
     advice = re.search(r"run: (.*)\]", site.show(job, "Comment"))[1]
-    site.shell(f"sleep 3; {AS_OWNER} {advice}")
+    site.shell(f"sleep 3; {AS_NOBODY} {advice}")
     reclaim.rules["max_snooze"] = "3s"
     first = reclaim.apply()[job]
     reclaim.until({job: "signal"}, "--apply")

@@ -66,9 +66,19 @@ export function periodQuery(route, { history, collectors }) {
   if (from >= to) {
     throw new ApiError(404, `the history is of ${minute(history.from)} to ${minute(history.to)} UTC`);
   }
+  return inside(from, to, history);
+}
+
+/**
+ * @param {number} from
+ * @param {number} to
+ * @param {Span} span
+ * @returns {Record<string, string>} The API's `from` and `to`, where they are inside the span.
+ */
+function inside(from, to, span) {
   return {
-    ...(from > Date.parse(history.from) ? { from: stamp(from) } : {}),
-    ...(to < Date.parse(history.to) ? { to: stamp(to) } : {}),
+    ...(from > Date.parse(span.from) ? { from: stamp(from) } : {}),
+    ...(to < Date.parse(span.to) ? { to: stamp(to) } : {}),
   };
 }
 
@@ -81,10 +91,7 @@ export function periodQuery(route, { history, collectors }) {
 export function around(job, period) {
   const from = Math.min(Date.parse(job.submit ?? job.start ?? ""), Date.parse(job.start ?? ""));
   const to = Date.parse(job.end ?? "") + SECOND_MS; // The API may have cut a fraction off.
-  return {
-    ...(from > Date.parse(period.from) ? { from: stamp(from) } : {}),
-    ...(to < Date.parse(period.to) ? { to: stamp(to) } : {}),
-  };
+  return inside(from, to, period);
 }
 
 /**
