@@ -63,29 +63,26 @@ Status CheckName(const char* flag, const std::string& name, std::string_view pun
   return {};
 }
 
-Result<std::vector<replay::QueueRule>> QueuesFrom(const std::vector<std::string>& texts) {
+Result<std::vector<scheduling::QueueRule>> QueuesFrom(const std::vector<std::string>& texts) {
   live::Settings settings;
   for (const std::string& text : texts) {
-    replay::QueueRule rule = UNIDLE_TRY(For("--queue", text, values::Queue({.text = text})));
-    if (std::ranges::count(settings.queues, rule.name, &replay::QueueRule::name) > 0) {
+    scheduling::QueueRule rule = UNIDLE_TRY(For("--queue", text, values::Queue({.text = text})));
+    if (std::ranges::count(settings.queues, rule.name, &scheduling::QueueRule::name) > 0) {
       return InputError("--queue " + Quoted(rule.name) + " is given twice");
     }
     settings.queues.push_back(std::move(rule));
   }
   const std::vector<std::string> faults = live::QueueTree(live::Mirror(), settings).Faults();
-  return faults.empty() ? Result<std::vector<replay::QueueRule>>(std::move(settings.queues))
+  return faults.empty() ? Result<std::vector<scheduling::QueueRule>>(std::move(settings.queues))
                         : InputError("--queue: " + faults[0]);
 }
 
 Result<live::Settings> SettingsFrom(const ScheduleFlags& flags) {
-  using placement::Policy;
   UNIDLE_TRY(CheckName("--scheduler-name", flags.name, "-."));
-  constexpr std::array kPlacements = {Policy::kTightest, Policy::kSpread, Policy::kFgd, Policy::kUnidle};
   live::Settings settings{
       .name = flags.name, .topology_key = flags.topology_key, .takes_every_pod = flags.any_scheduler};
   settings.order = static_cast<scheduling::Order>(UNIDLE_TRY(OneOf("--policy", flags.policy, scheduling::kOrderNames)));
-  settings.placement = kPlacements.at(UNIDLE_TRY(
-      For("--placement", flags.placement, values::Choice(flags.placement, {"tightest", "spread", "fgd", "unidle"}))));
+  settings.placement = UNIDLE_TRY(For("--placement", flags.placement, values::PlacementPolicy(flags.placement)));
   settings.half_life = UNIDLE_TRY(Length("--half-life", flags.half_life));
   settings.preempts =
       flags.preempt != "never" && UNIDLE_TRY(For("--preempt", flags.preempt, values::Switch(flags.preempt)));

@@ -199,7 +199,7 @@ std::string GroupRow(const Audit& audit, std::string_view dimension, const Group
       Cell(measured(working), FormatPercent(working)),
       Cell(measured(group.cost.buckets[Bucket::kIdle]), wording::Money(audit, group.cost.buckets[Bucket::kIdle])),
       Cell(static_cast<double>(group.runs), FormatAmount(static_cast<double>(group.runs))),
-      Cell(wait_s, FormatDuration(DurationOf(wait_s.value_or(0)).value_or(Duration()))), working, bar);
+      Cell(wait_s, FormatDurationOf(wait_s.value_or(0))), working, bar);
 }
 
 std::string Groups(const Audit& audit) {
@@ -243,7 +243,7 @@ std::string Basis(const Audit& audit) {
     items.emplace_back("times are in UTC");
   }
   for (std::string& item : items) {
-    item = std::string(1, static_cast<char>(std::toupper(item[0]))) + item.substr(1) + ".";
+    item = ToUpper(item[0]) + item.substr(1) + ".";
   }
   std::vector<std::string> sources;
   for (const Source& source : std::span(audit.sources).first(std::min<std::size_t>(audit.sources.size(), 50))) {

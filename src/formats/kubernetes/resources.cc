@@ -82,7 +82,7 @@ double CardsBehindDevices(double devices, std::string_view product, const Tags& 
   const auto profile = FindMigProfile(partition.empty() ? product : partition, product);
   const GpuUnits share = profile ? profile->share() : VgpuShare(product).value_or(kGpu);
   node.device_share = ToUnits(ToGpus(share) * units / devices);
-  return profile ? std::ceil(units * profile->Footprint() - 0.1) : units * ToGpus(share);
+  return profile ? CardsHolding(units * profile->Footprint()) : units * ToGpus(share);
 }
 
 // Capacity keeps what the device plugin advertised before it was reconfigured, so not all that it lacks is broken.
@@ -169,6 +169,11 @@ Kind KindOfPod(const PodFacts& pod) {
   return IsOneOf(owner, {"replicaset", "deployment", "leaderworkerset"}) ? Kind::kServing : Kind::kUnknown;
 }
 
+// Whether the name is that of a pod which keeps a whole card for Run:ai's or KAI's fractions.
+bool IsReservationPod(std::string_view space, std::string_view name) {
+  return IsOneOf(space, {"runai-reservation", "kai-resource-reservation"}) && name.contains("reservation");
+}
+
 }  // namespace
 
 std::string MetricKey(std::string_view name) {
@@ -192,10 +197,6 @@ std::optional<double> ParseQuantity(std::string_view text) {
     return std::nullopt;
   }
   return number * std::pow(binary ? 1024.0 : 1000.0, static_cast<double>(power) - 3);
-}
-
-bool IsReservationPod(std::string_view space, std::string_view name) {
-  return IsOneOf(space, {"runai-reservation", "kai-resource-reservation"}) && name.contains("reservation");
 }
 
 Node MakeNode(std::string_view name, const Amounts& capacity, const Amounts& allocatable, const Tags& tags,
@@ -225,7 +226,7 @@ Node MakeNode(std::string_view name, const Amounts& capacity, const Amounts& all
     node.instance_share = ToUnits(1 / replicas);
   }
   if (footprint > 0) {
-    cards += std::ceil(footprint - 0.1);
+    cards += CardsHolding(footprint);
   }
   // The label counts cards, except where it counts MIG instances or vGPUs. It also shows cards that are not advertised.
   if (!FindMigProfile(product) && !VgpuShare(product)) {
