@@ -194,6 +194,12 @@ std::string ForJson(std::string_view text) {
   return safe + "\"";
 }
 
-std::string ForLabel(std::string_view text) { return ForJson(ForTerminal(text)); }
+std::string ForLabel(std::string_view text) {
+  std::string safe = "\"";
+  for (const char c : ForTerminal(text)) {
+    safe += c == '"' || c == '\\' ? std::string{'\\', c} : std::string{c};
+  }
+  return safe + "\"";
+}
 
 }  // namespace unidle

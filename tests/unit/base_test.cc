@@ -69,6 +69,7 @@ TEST(Escape, KeepsTextAsText) {
   EXPECT_EQ(ForCsv(" @x,\"y\""), "\"' @x,\"\"y\"\"\"");
   EXPECT_EQ(ForTerminal("a\x1b[2Jb\n\xC2\x9B"), "a?[2Jb??");
   EXPECT_EQ(ForUrl("a b&c"), "a%20b%26c");
+  EXPECT_EQ(ForLabel("a\"b\\\n"), "\"a\\\"b\\\\?\"");
   EXPECT_EQ(RepairUtf8("zo\xEB \x80 zoë"), "zoë € zoë");
   EXPECT_EQ(Shorten("ëëëëëëë", 5), "ëë...");
   EXPECT_EQ(DisplayUrl("https://me:secret@host:9/x?token=1"), "https://host:9/x");
