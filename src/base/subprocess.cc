@@ -2,16 +2,17 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <csignal>
 #include <optional>
 #include <system_error>
-#include <thread>
 
 #include "base/input_limits.h"
 #include "base/text.h"
@@ -44,17 +45,51 @@ std::vector<char*> Pointers(std::vector<std::string>& strings) {
   return pointers;
 }
 
+// Copies a command's output from a pipe to a file. If it wrote there itself, a full disk would cut its output short
+// unseen: Slurm's commands, like many, do not check their writes.
+class Spool {
+ public:
+  Spool(File pipe, const File& file) : pipe_(std::move(pipe)), file_(file) {}
+
+  // Whether anything came. After a failure it reads on, so that the command is not harmed.
+  bool Copy(Duration patience) {
+    pollfd ready{pipe_.descriptor(), POLLIN, 0};
+    if (poll(&ready, 1, static_cast<int>(patience.count())) <= 0) {
+      return false;
+    }
+    const std::size_t count = pipe_.Read(block_).value_or(0);
+    if (count == 0) {
+      pipe_ = File();
+    } else if (status_) {
+      status_ = file_.Write({block_.data(), count});
+    }
+    return count > 0;
+  }
+
+  [[nodiscard]] const Status& status() const { return status_; }
+
+ private:
+  File pipe_;
+  const File& file_;
+  Status status_;
+  std::array<char, 65536> block_{};
+};
+
 // The wait status, or nothing if the child had to be killed.
-std::optional<int> Await(pid_t child, Duration timeout) {
+std::optional<int> Await(pid_t child, Duration timeout, Spool& spool) {
   const auto deadline = std::chrono::steady_clock::now() + timeout;
+  const auto is_late = [&] { return std::chrono::steady_clock::now() > deadline; };
   int status = 0;
   while (waitpid(child, &status, WNOHANG) == 0) {
-    if (std::chrono::steady_clock::now() > deadline) {
+    if (is_late()) {
       kill(child, SIGKILL);
       waitpid(child, &status, 0);
       return std::nullopt;
     }
-    std::this_thread::sleep_for(Duration{5});
+    spool.Copy(Duration{5});
+  }
+  // Not to the pipe's end, which a daemon that it started may hold open.
+  while (spool.Copy({}) && !is_late()) {
   }
   return status;
 }
@@ -80,6 +115,13 @@ Result<File> Capture(const Command& command) {
   std::vector<std::string> environment = EnvironmentFor(command);
   const std::string& name = command.arguments.front();
 
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) {
+    return ExternalError(fmt::format("cannot run {}: {}", name, SystemError()));
+  }
+  Spool spool{File(ends[0]), output};
+  File their_end(ends[1]);
+
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   if (!command.shares_input) {
@@ -88,18 +130,19 @@ Result<File> Capture(const Command& command) {
   if (input.is_open()) {
     posix_spawn_file_actions_adddup2(&actions, input.descriptor(), STDIN_FILENO);
   }
-  posix_spawn_file_actions_adddup2(&actions, output.descriptor(), STDOUT_FILENO);
+  posix_spawn_file_actions_adddup2(&actions, their_end.descriptor(), STDOUT_FILENO);
   posix_spawn_file_actions_adddup2(&actions, errors.descriptor(), STDERR_FILENO);
   pid_t child = 0;
   const int code =
       posix_spawnp(&child, name.c_str(), &actions, nullptr, Pointers(arguments).data(), Pointers(environment).data());
   posix_spawn_file_actions_destroy(&actions);
+  their_end = File();
   if (code != 0) {
     return ExternalError(fmt::format("cannot run {}: {}", name,
                                      code == ENOENT ? "it is not on PATH" : std::generic_category().message(code)));
   }
 
-  const std::optional<int> status = Await(child, command.timeout);
+  const std::optional<int> status = Await(child, command.timeout, spool);
   if (!status) {
     return ExternalError(fmt::format("{} gave no answer in {}", name, FormatDuration(command.timeout)));
   }
@@ -107,6 +150,10 @@ Result<File> Capture(const Command& command) {
     std::string said(Trim(Tail(errors, 400).value_or("")));
     std::ranges::replace(said, '\n', ' ');
     return ExternalError(fmt::format("{} failed: {}", name, said.empty() ? "it gave no reason" : said));
+  }
+  if (!spool.status()) {
+    return ExternalError(fmt::format("cannot hold the output of {} in a temporary file ({}); set TMPDIR", name,
+                                     spool.status().error().message));
   }
   output.Rewind();
   return output;
