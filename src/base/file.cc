@@ -11,6 +11,8 @@
 #include <cstdlib>
 #include <system_error>
 
+#include "base/drafts.h"
+
 namespace unidle {
 
 namespace {
@@ -50,10 +52,14 @@ Result<File> File::Open(const std::string& path) {
 
 Result<File> File::Temporary() {
   for (const std::string& folder : TemporaryPlaces()) {
-    std::string path = folder + "/unidle-XXXXXX";
-    File file(mkostemp(path.data(), O_CLOEXEC));
+    File file;
+    const std::string path = MakeDraft(folder + "/unidle-XXXXXX", [&](char* name) {
+      file = File(mkostemp(name, O_CLOEXEC));
+      return file.is_open();
+    });
     if (file.is_open()) {
       unlink(path.c_str());
+      ForgetDraft(path);
       return file;
     }
   }
@@ -107,10 +113,15 @@ Result<FileWriter> FileWriter::Create(const std::filesystem::path& path) {
     writer.file_ = File(open(path.c_str(), O_WRONLY | O_CLOEXEC));
   } else {
     writer.path_ = exists ? std::filesystem::canonical(path, ignored) : path;
-    const std::string temporary = fmt::format("{}.{}.part", writer.path_, getpid());
     const auto mode = exists ? static_cast<mode_t>(status.permissions()) : mode_t{0666};
-    writer.file_ = File(open(temporary.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-    writer.temporary_ = writer.file_.is_open() ? temporary : "";
+    const auto create = [&](const char* name) {
+      writer.file_ = File(open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+      return writer.file_.is_open();
+    };
+    // In a container, each run has the id of the one before.
+    for (int attempt = 0; attempt == 0 || (writer.temporary_.empty() && errno == EEXIST); ++attempt) {
+      writer.temporary_ = MakeDraft(DraftName(writer.path_, getpid(), attempt), create);
+    }
   }
   if (!writer.file_.is_open()) {
     return ExternalError(fmt::format("cannot write {}: {}", path.string(), SystemError()));
@@ -124,6 +135,7 @@ FileWriter::FileWriter(FileWriter&& other) noexcept
 FileWriter::~FileWriter() {
   if (!temporary_.empty()) {
     unlink(temporary_.c_str());
+    ForgetDraft(temporary_);
   }
 }
 
@@ -133,17 +145,21 @@ Status FileWriter::Write(std::string_view bytes) {
 }
 
 Status FileWriter::Commit() {
-  if (!temporary_.empty() && (fsync(file_.descriptor()) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0)) {
+  if (temporary_.empty()) {
+    return {};
+  }
+  if (fsync(file_.descriptor()) != 0 || rename(temporary_.c_str(), path_.c_str()) != 0) {
     return ExternalError(fmt::format("cannot write {}: {}", path_, SystemError()));
   }
-  temporary_.clear();
+  ForgetDraft(std::exchange(temporary_, {}));
   return {};
 }
 
 Result<TemporaryFolder> TemporaryFolder::Create(const std::filesystem::path& prefix) {
   std::error_code ignored;
-  std::string path = std::filesystem::absolute(prefix, ignored).string() + "XXXXXX";
-  if (mkdtemp(path.data()) == nullptr) {
+  const std::string path = MakeDraft(std::filesystem::absolute(prefix, ignored).string() + "XXXXXX",
+                                     [](char* name) { return mkdtemp(name) != nullptr; });
+  if (path.empty()) {
     return ExternalError(fmt::format("cannot make a folder in {}: {}", prefix.parent_path().string(), SystemError()));
   }
   return TemporaryFolder(path);
@@ -162,6 +178,7 @@ TemporaryFolder::~TemporaryFolder() {
   std::error_code ignored;
   if (!path_.empty()) {
     std::filesystem::remove_all(path_, ignored);
+    ForgetDraft(path_);
   }
 }
 

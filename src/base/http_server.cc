@@ -21,6 +21,7 @@
 #include "base/http_connection.h"
 #include "base/listener.h"
 #include "base/service.h"
+#include "base/signals_blocked.h"
 #include "base/socket_stream.h"
 #include "base/text.h"
 
@@ -86,22 +87,6 @@ class Ticket {
   std::weak_ptr<Mailbox> mailbox_;
   std::uint64_t connection_;
   std::atomic<bool> is_used_ = false;
-};
-
-// A new thread inherits the mask, so no signal can reach it even as it starts.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t all;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before_);
-  }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
-
- private:
-  sigset_t before_{};
 };
 
 Result<ListenAddress> ParseNamed(const std::string& address) {

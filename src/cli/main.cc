@@ -2,7 +2,9 @@
 #include <iostream>
 
 #include "base/escape.h"
+#include "base/process_setup.h"
 #include "cli/command.h"
+#include "cli/output.h"
 #include "cli/settings.h"
 
 namespace unidle::cli {
@@ -89,8 +91,12 @@ int Main(int argc, char** argv) {
 }  // namespace unidle::cli
 
 int main(int argc, char** argv) {
+  unidle::SetUpProcess();
   try {
-    return unidle::cli::Main(argc, argv);
+    const int status = unidle::cli::Main(argc, argv);
+    // Help and the version go through the stream, which keeps its failures to itself.
+    const unidle::Status flushed = status == 0 ? unidle::cli::Print("") : unidle::Status();
+    return flushed ? status : unidle::cli::Fail(flushed.error());
   } catch (const std::bad_alloc&) {
     std::cerr << "unidle: out of memory\n";
   } catch (const std::exception& error) {

@@ -73,7 +73,8 @@ Status CheckOutputFlags(const OutputFlags& flags) {
 }
 
 Status Print(std::string_view text) {
-  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0 ||
+      std::ferror(stdout) != 0) {
     return ExternalError("cannot write to standard output: " + SystemError());
   }
   return {};

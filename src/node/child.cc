@@ -77,14 +77,6 @@ sigset_t All() {
 
 }  // namespace
 
-void FillStandardDescriptors() {
-  for (int descriptor = 0; descriptor <= STDERR_FILENO; ++descriptor) {
-    if (fcntl(descriptor, F_GETFD) < 0) {
-      open("/dev/null", O_RDWR | O_CLOEXEC);
-    }
-  }
-}
-
 void LetGoOfInputAndOutput() {
   const File nothing(open("/dev/null", O_RDWR | O_CLOEXEC));
   dup2(nothing.descriptor(), STDIN_FILENO);
@@ -125,7 +117,6 @@ std::expected<pid_t, int> Spawn(const std::vector<std::string>& command, const s
 }
 
 std::expected<Child, int> Child::Start(const std::vector<std::string>& command) {
-  FillStandardDescriptors();
   const sigset_t inherited = BlockSignals();
   // If SIGCHLD is ignored, there is no exit status to wait for.
   const sighandler_t on_child = std::signal(SIGCHLD, SIG_DFL);

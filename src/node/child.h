@@ -54,8 +54,6 @@ class Child {
 
 // Runs `prepare` in a new process, and then the command. The error is errno.
 std::expected<pid_t, int> Spawn(const std::vector<std::string>& command, const std::function<void()>& prepare);
-// A closed standard descriptor must stay closed for the job, and must not be taken by one of our files.
-void FillStandardDescriptors();
 // So that the other end of a pipe sees the job close it.
 void LetGoOfInputAndOutput();
 

@@ -60,7 +60,8 @@ std::string Await(pid_t child, const fs::path& recording, const sigset_t& stops,
           info.si_code == CLD_EXITED ? "status" : "signal", info.si_status);
     }
     const timespec pause{0, 20'000'000};
-    if (sigtimedwait(&stops, nullptr, &pause) > 0) {
+    if (const int signal = sigtimedwait(&stops, nullptr, &pause); signal > 0) {
+      static_cast<void>(raise(signal));  // It ends us once the child has gone, and it is no longer blocked.
       return "the dry run was interrupted";
     }
     if (std::chrono::steady_clock::now() > deadline) {
@@ -99,7 +100,10 @@ Result<Recording> RecordDryRun(const std::vector<std::string>& command, int step
   sigset_t before;
   sigemptyset(&stops);
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
-    sigaddset(&stops, signal);
+    // As under nohup.
+    if (struct sigaction action{}; sigaction(signal, nullptr, &action) == 0 && action.sa_handler != SIG_IGN) {
+      sigaddset(&stops, signal);
+    }
   }
   sigprocmask(SIG_BLOCK, &stops, &before);
   const fs::path path = folder.path() / "recording.json";

@@ -7,9 +7,9 @@
 
 #include <climits>
 #include <ctime>
-#include <fstream>
 #include <iostream>
 
+#include "base/drafts.h"
 #include "base/escape.h"
 #include "base/text.h"
 #include "node/job.h"
@@ -36,7 +36,7 @@ fs::path NewReportPath(Notes& notes) {
   const fs::path folder = "unidle-runs";
   std::error_code ignored;
   if (fs::create_directory(folder, ignored)) {
-    std::ofstream(folder / ".gitignore") << "*\n";
+    std::ignore = WriteWholeFile(folder / ".gitignore", "*\n");
   }
   if (fs::is_directory(folder, ignored) && access(folder.c_str(), W_OK) == 0) {
     return folder / name;
@@ -75,6 +75,23 @@ void Prepare(WrapOptions& options, Watch& watch) {
   } else {
     options.notes.Warn("no_hook", "the PyTorch hook could not be installed, so steps are not timed",
                        hook.error().message);
+  }
+}
+
+// Removes what the monitor was writing, if it died or had to be killed. A helper does that, as the disk may have hung.
+void ClearUpAfter(pid_t monitor, const Watch& watch) {
+  Result<Helper> sweeper = Helper::Start("job-sweeper", [&](const File&) {
+    std::error_code ignored;
+    for (const fs::path& path : {watch.options.report, watch.options.page}) {
+      fs::remove(DraftName(fs::weakly_canonical(path, ignored), monitor), ignored);
+    }
+    if (watch.hook) {
+      watch.hook->Remove();
+    }
+  });
+  if (sweeper) {
+    Receive(sweeper->channel(), 250ms);
+    sweeper->NoteReaped(sweeper->pid());  // It is left to finish.
   }
 }
 
@@ -137,13 +154,18 @@ void Wrap(WrapOptions options) {
   watch.job = (*job)->pid();
   Exit exit;
   bool probed = false;
+  pid_t monitor_id = 0;
   if (Result<Helper> monitor = Helper::Start("job-monitor", [&](const File& channel) { Monitor(watch, channel); })) {
+    monitor_id = monitor->pid();
     exit = (*job)->Wait([&](pid_t pid) { monitor->NoteReaped(pid); });
     probed = Conclude(*monitor, exit, options);
   } else {
     std::cerr << "unidle: cannot measure the job, which goes on: " << monitor.error().message << "\n";
     exit = (*job)->Wait([](pid_t) {});
     remove_hook();
+  }
+  if (monitor_id > 0) {
+    ClearUpAfter(monitor_id, watch);
   }
   const int status = probed ? 0 : exit.status;
   const bool is_finished = Finish(options);

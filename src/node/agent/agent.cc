@@ -6,7 +6,6 @@
 #include <sched.h>
 
 #include <algorithm>
-#include <csignal>
 #include <memory>
 #include <mutex>
 
@@ -136,7 +135,6 @@ Time Next(Time due, Duration period) { return due + period * (std::max(Now() - d
 
 Status Run(const Options& options) {
   CatchStops();
-  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   const std::string& hostname = options.places.hostname;
   std::optional<Archive> archive;
   if (!options.archive.folder.empty()) {

@@ -12,6 +12,7 @@
 
 #include "base/gzip_writer.h"
 #include "base/service.h"
+#include "base/signals_blocked.h"
 #include "base/text.h"
 #include "node/agent/system_files.h"
 
@@ -133,6 +134,7 @@ Status Archive::Append(Time time, std::string_view text) {
     }
     Tidy();
   }
+  const SignalsBlocked blocked;  // One that ends the process would cut the write short.
   // Opened each time, so that the file can be moved away or removed.
   const File file(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0644));
   if (!file.is_open()) {

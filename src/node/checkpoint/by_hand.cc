@@ -91,7 +91,6 @@ Result<int> ResumeAndWait(const fs::path& place) try {
   if (!fs::is_directory(place)) {
     return InputError(place.string() + " is no folder");
   }
-  node::FillStandardDescriptors();
   const fs::path whole = fs::canonical(place);
   const bool is_image = Shelf::IsImage(whole);
   Shelf shelf = UNIDLE_TRY(Shelf::Open(is_image ? whole.parent_path() : whole));

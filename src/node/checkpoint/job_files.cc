@@ -40,7 +40,11 @@ Status CopyFrom(const fs::path& source, std::uint64_t offset, const fs::path& ta
     is_copied = from.ReadAt(offset, block) && to.Write(block);
   }
   if (!is_copied || fsync(to.descriptor()) != 0) {
-    return ExternalError(fmt::format("cannot copy {} to {}: {}", source.string(), target.string(), SystemError()));
+    const std::string cause = SystemError();
+    if (to.is_open()) {
+      unlink(target.c_str());
+    }
+    return ExternalError(fmt::format("cannot copy {} to {}: {}", source.string(), target.string(), cause));
   }
   return {};
 }

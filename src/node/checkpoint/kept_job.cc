@@ -208,7 +208,6 @@ node::Started StartKept(Charge charge) {
 }
 
 node::Started StartKept(const std::vector<std::string>& command, const Checkpointing& settings) try {
-  node::FillStandardDescriptors();
   Result<Charge> charge = ChargeFor(command, settings);
   return charge ? StartKept(std::move(*charge)) : std::unexpected(node::NotStarted::By(charge.error()));
 } catch (const fs::filesystem_error& error) {

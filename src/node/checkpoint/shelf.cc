@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "base/crc.h"
+#include "base/drafts.h"
 #include "base/input_limits.h"
 #include "base/text.h"
 #include "node/checkpoint/say.h"
@@ -253,7 +254,7 @@ Result<Image> Shelf::Commit(TemporaryFolder draft, Manifest manifest) const {
   if (rename(draft.path().c_str(), image.c_str()) != 0) {
     return Failed("make", image);
   }
-  draft.Release();
+  ForgetDraft(draft.Release());
   UNIDLE_TRY(Sync(path_));
   return Image{image, std::move(manifest)};
 }

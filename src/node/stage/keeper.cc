@@ -98,15 +98,6 @@ std::vector<ProcessSample> AdoptedJob(pid_t wrapper) {
 
 }  // namespace
 
-// If a standard descriptor is closed, a lock would take its number, and be lost when the wrapper lets go of those.
-Keeper::Keeper() {
-  for (int descriptor = 0; descriptor <= STDERR_FILENO; ++descriptor) {
-    if (fcntl(descriptor, F_GETFD) < 0) {
-      open("/dev/null", O_RDWR | O_CLOEXEC);
-    }
-  }
-}
-
 Status Keeper::Add(Route route, const DrainOptions& options) {
   File presence;
   Drain drain = UNIDLE_TRY(Drain::Begin(std::move(route), options, presence, SayTo(STDERR_FILENO)));

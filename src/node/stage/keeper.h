@@ -15,8 +15,6 @@ namespace unidle::node::stage {
 // killed, that one goes on until the job has ended.
 class Keeper {
  public:
-  Keeper();
-
   void Add(Hold hold) { holds_.push_back(std::move(hold)); }
   Status Add(Route route, const DrainOptions& options);
   // The job is whatever child this process has next.
