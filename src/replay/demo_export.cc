@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/gzip_writer.h"
+#include "base/signals_blocked.h"
 #include "base/text.h"
 #include "model/history.h"
 
@@ -232,13 +233,24 @@ Result<std::vector<std::string>> WriteExports(const Cluster& cluster, const Plan
     return ExternalError(fmt::format("cannot make {}: {}", folder.string(), error.message()));
   }
   // Every name says "synthetic", so that no real export in the folder is overwritten.
-  std::vector<std::string> files = {folder / "synthetic-sacct.txt", folder / "synthetic-nodes.txt",
-                                    folder / "synthetic-events.txt", folder / "synthetic-dcgm.json.gz"};
-  UNIDLE_TRY(WriteWholeFile(files[0], Sacct(cluster)));
-  UNIDLE_TRY(WriteWholeFile(files[1], Nodes(cluster)));
-  UNIDLE_TRY(WriteWholeFile(files[2], Events(cluster)));
-  UNIDLE_TRY(WriteTelemetry(cluster, files[3]));
-  UNIDLE_TRY(WriteWholeFile(folder / "synthetic-README.md", Readme(cluster, planted)));
+  constexpr std::array kNames = {"synthetic-sacct.txt", "synthetic-nodes.txt", "synthetic-events.txt",
+                                 "synthetic-dcgm.json.gz", "synthetic-README.md"};
+  // All or none: one cluster's jobs beside another's telemetry would pass for a cluster.
+  const TemporaryFolder draft = UNIDLE_TRY(TemporaryFolder::Create(folder / ".unidle-"));
+  UNIDLE_TRY(WriteWholeFile(draft.path() / kNames[0], Sacct(cluster)));
+  UNIDLE_TRY(WriteWholeFile(draft.path() / kNames[1], Nodes(cluster)));
+  UNIDLE_TRY(WriteWholeFile(draft.path() / kNames[2], Events(cluster)));
+  UNIDLE_TRY(WriteTelemetry(cluster, draft.path() / kNames[3]));
+  UNIDLE_TRY(WriteWholeFile(draft.path() / kNames[4], Readme(cluster, planted)));
+  const SignalsBlocked blocked;
+  std::vector<std::string> files;
+  for (const char* name : kNames) {
+    std::filesystem::rename(draft.path() / name, files.emplace_back(folder / name), error);
+    if (error) {
+      return ExternalError(fmt::format("cannot write {}: {}", files.back(), error.message()));
+    }
+  }
+  files.pop_back();  // The notes are no export.
   return files;
 }
 
