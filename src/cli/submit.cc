@@ -235,11 +235,14 @@ Status RunCommand(SubmitFlags& flags, const std::vector<Option>& options) {
   const Result<Outcome> outcome = Submit(flags, target, submission, notes);
   std::cerr << TerminalWarnings(notes);
   UNIDLE_TRY(outcome);
-  if (flags.json) {
-    return Print(
-        SubmissionJson({std::string(target), submission.name, outcome->text, outcome->id, submission.minutes}, notes));
-  }
-  return Print(flags.apply ? fmt::format("Submitted {} to {}\n", ForTerminal(outcome->id), target) : outcome->text);
+  const std::string submitted = fmt::format("Submitted {} to {}", ForTerminal(outcome->id), target);
+  const std::string plain = flags.apply ? submitted + "\n" : outcome->text;
+  const Status printed = Print(
+      flags.json ? SubmissionJson(
+                       {std::string(target), submission.name, outcome->text, outcome->id, submission.minutes}, notes)
+                 : plain);
+  // Or it would be submitted again.
+  return printed || !flags.apply ? printed : ExternalError(submitted + ", but " + printed.error().message);
 }
 
 }  // namespace
