@@ -13,6 +13,7 @@ from typing import Any
 
 from .clock import Clock
 from .guard import guarded
+from .trace_file import CannotWrite, write_whole
 
 # With no steps to go by, the trace starts once the model has run for a while, and lasts a set time.
 _STEPLESS_AFTER_S = 5.0
@@ -149,17 +150,20 @@ class Tracer:
             self.profiler.stop()
             if keep:
                 name = f"{'' if self.rank is None else f'rank{self.rank}-'}{socket.gethostname()}-{os.getpid()}.json"
-                partial = os.path.join(self.folder, "." + name)
-                os.makedirs(self.folder, exist_ok=True)
-                self.profiler.export_chrome_trace(partial)
-                os.replace(partial, os.path.join(self.folder, name))
-                self.state, self.detail = "written", name
+                self.save(name)
             elif self.attempts < _ATTEMPTS:
                 self.state, self.after, self.deadline = "waiting", self.clock.count + 2, 0.0
             else:
                 self.decline("the steps were interrupted each time; try another --trace-after")
         self.profiler = None
         self.clock.resume()
+
+    def save(self, name: str) -> None:
+        try:
+            write_whole(os.path.join(self.folder, name), self.profiler.export_chrome_trace)
+            self.state, self.detail = "written", name
+        except CannotWrite as error:
+            self.decline(f"cannot write the trace in {self.folder}: {error}")
 
     @guarded
     def interrupt(self) -> None:

@@ -149,3 +149,11 @@ def test_an_exit_from_a_signal_handler_during_a_timed_trace(script):
         while True: model(torch.ones(8))
     """
     script(body, "--trace", status=43)
+
+
+def test_a_trace_that_does_not_fit_is_not_left_half_written(script, run):
+    limit = "import resource\nresource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))\n"
+    report = script(limit + LOOP, "--trace")
+    warning = next(warning for warning in report["warnings"] if warning["id"] == "no_trace")
+    assert "File too large" in warning["examples"][0]
+    assert [path.name for path in run.folder.glob("*/*")] == []
