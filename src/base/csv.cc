@@ -78,7 +78,9 @@ Status SplitRecord(std::string_view line, char delimiter, Input& input, std::vec
       break;
     }
     (record += '\n') += *next;
-    if (next->contains('"') && SplitCsv(record, delimiter, cells)) {
+    // The line begins inside a quote, so it alone tells whether the record ends.
+    if (next->contains('"') && SplitCsv('"' + std::string(*next), delimiter, cells) &&
+        SplitCsv(record, delimiter, cells)) {
       return {};
     }
   }

@@ -49,8 +49,10 @@ bool Input::Fill() {
     end_ -= std::exchange(begin_, 0);
   }
   // Small inputs are many (one per job comment or API page), so the buffer starts small.
-  if (buffer_.size() < kLargestRead || end_ > buffer_.size() / 2) {
+  if (buffer_.size() < kLargestRead) {
     buffer_.resize(std::max<std::size_t>(8192, buffer_.size() * 2));
+  } else if (buffer_.size() - end_ < kLargestRead / 2) {
+    buffer_.resize(end_ + kLargestRead);  // Its capacity doubles, and what is spare of that is never touched.
   }
   const auto count = source_(std::span(buffer_).subspan(end_));
   if (!count) {

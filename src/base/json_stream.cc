@@ -3,12 +3,22 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <string>
 
 #include "base/input_limits.h"
 
 namespace unidle {
 namespace {
+
+constexpr std::size_t kLongestListName = 64;
+constexpr std::array<bool, 256> kIsMark = [] {
+  std::array<bool, 256> marks{};
+  for (const char c : std::string_view("\"\\\n{}[]")) {
+    marks.at(static_cast<unsigned char>(c)) = true;
+  }
+  return marks;
+}();
 
 class Splitter {
  public:
@@ -39,19 +49,30 @@ class Splitter {
   [[nodiscard]] Status Fail(std::string_view cause) const { return InputError(input_.At(line_, cause)); }
   [[nodiscard]] bool InItem() const { return list_depth_ > 0 && depth_ > list_depth_; }
 
-  // Copies, in one go, the bytes inside an item that cannot change the state.
+  // Copies, in one go, the bytes that can open or close nothing but a string. Elsewhere than in an item, the start of
+  // a line is left to Take, as are those between items and between values.
   std::size_t TakePlainRun(std::string_view block) {
-    if (!InItem() || escaped_) {
+    const bool in_item = InItem();
+    if (escaped_ || (!in_item && (after_break_ || depth_ == 0 || list_depth_ > 0))) {
       return 0;
     }
+    std::string& text = in_item ? item_ : outer_;
+    bool in_string = in_string_;
     std::size_t length = 0;
     for (; length < block.size(); ++length) {
       const char c = block[length];
-      if (c == '"' || c == '\\' || c == '\n' || c == '{' || c == '}' || c == '[' || c == ']') {
+      if (!kIsMark[static_cast<unsigned char>(c)]) {
+        continue;
+      }
+      if (c == '"') {
+        in_string = !in_string;
+        key_begin_ = in_string && !in_item ? text.size() + length + 1 : key_begin_;
+      } else if (!in_string || c == '\\' || c == '\n') {
         break;
       }
     }
-    item_ += block.substr(0, length);
+    in_string_ = in_string;
+    text += block.substr(0, length);
     return length;
   }
 
@@ -109,7 +130,8 @@ class Splitter {
       outer_line_ = line_;
     }
     if (c == '{' && list_depth_ == 0 && depth_ > 0 && depth_ <= 3 && Trim(outer_).ends_with('[')) {
-      const std::string_view key = Cut(std::string_view(outer_).substr(std::min(key_begin_, outer_.size())), '"').first;
+      const std::string_view key =
+          Cut(std::string_view(outer_).substr(std::min(key_begin_, outer_.size()), kLongestListName), '"').first;
       if (depth_ == 1 || IsOneOf(key, lists_)) {
         list_depth_ = depth_;
         list_ = depth_ == 1 ? "" : key;

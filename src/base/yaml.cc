@@ -1,7 +1,10 @@
 #include "base/yaml.h"
 
 #include <fmt/core.h>
+#include <yaml-cpp/eventhandler.h>
 #include <yaml-cpp/yaml.h>
+
+#include <sstream>
 
 #include "base/escape.h"
 #include "base/input.h"
@@ -9,6 +12,78 @@
 
 namespace unidle {
 namespace {
+
+constexpr int kMostValues = 200'000;
+
+// yaml-cpp holds 250 bytes for each bracket that is open before it notices the depth. Those in strings count here too,
+// so this is far above the limit.
+bool OpensTooManyBrackets(std::string_view text) {
+  constexpr int kMostOpen = 100'000;
+  int open = 0;
+  return std::ranges::any_of(text, [&](char c) {
+    open += c == '[' || c == '{' ? 1 : 0;
+    open -= (c == ']' || c == '}') && open > 0 ? 1 : 0;
+    return open > kMostOpen;
+  });
+}
+
+// Stops at the limit, where loading would first make a node of 500 bytes for every value.
+class ValueCounter : public YAML::EventHandler {
+ public:
+  static bool IsPastLimit(const std::string& text) {
+    std::istringstream stream(text);
+    YAML::Parser parser(stream);
+    ValueCounter counter;
+    try {
+      while (parser.HandleNextDocument(counter)) {
+      }
+    } catch (const std::length_error&) {
+      return true;
+    }
+    return false;
+  }
+
+ private:
+  using Mark = YAML::Mark;
+  using Text = std::string;
+  using Anchor = YAML::anchor_t;
+  using Style = YAML::EmitterStyle::value;
+
+  void Count() {
+    // Keys come as values too.
+    const bool is_key = !open_.empty() && open_.back().is_map && open_.back().items++ % 2 == 0;
+    if (!is_key && ++count_ > kMostValues) {
+      throw std::length_error("values");
+    }
+  }
+  void Open(bool is_map) {
+    Count();
+    open_.push_back({is_map});
+  }
+
+  void OnDocumentStart(const Mark& /*at*/) override {}
+  void OnDocumentEnd() override {}
+  void OnNull(const Mark& /*at*/, Anchor /*anchor*/) override { Count(); }
+  void OnAlias(const Mark& /*at*/, Anchor /*anchor*/) override { Count(); }
+  void OnScalar(const Mark& /*at*/, const Text& /*tag*/, Anchor /*anchor*/, const Text& /*value*/) override { Count(); }
+  void OnSequenceStart(const Mark& /*at*/, const Text& /*tag*/, Anchor /*anchor*/, Style /*style*/) override {
+    Open(false);
+  }
+  void OnMapStart(const Mark& /*at*/, const Text& /*tag*/, Anchor /*anchor*/, Style /*style*/) override { Open(true); }
+  void OnSequenceEnd() override { open_.pop_back(); }
+  void OnMapEnd() override { open_.pop_back(); }
+
+  struct Collection {
+    bool is_map = false;
+    int items = 0;
+  };
+  std::vector<Collection> open_;
+  int count_ = 0;
+};
+
+std::unexpected<Error> TooDeep(std::string_view file, std::int64_t line) {
+  return InputError(fmt::format("{}:{}: the YAML is nested deeper than the limit of {}", file, line, limits::kNesting));
+}
 
 // False past a limit. The size is checked as it grows because aliases can multiply it.
 bool Append(const YAML::Node& node, int depth, std::string& json) {
@@ -60,8 +135,7 @@ bool Convert(const YAML::Node& node, int depth, int& left, YamlNode& out) {
 std::unexpected<Error> Invalid(const YAML::Exception& error, std::string_view file, std::int64_t first_line) {
   // yaml-cpp reports its own bound on depth with this text, in a type that it does not export.
   if (error.msg == YAML::ErrorMsg::BAD_FILE) {
-    return InputError(
-        fmt::format("{}:{}: the YAML is nested deeper than the limit of {}", file, first_line, limits::kNesting));
+    return TooDeep(file, first_line);
   }
   return InputError(
       fmt::format("{}:{}: not valid YAML ({})", file, first_line + std::max(error.mark.line, 0), error.msg));
@@ -76,7 +150,14 @@ Result<YamlNode> ReadYamlFile(const std::string& path) {
   if (text.size() > limits::kMib) {
     return InputError(input.At(1, "larger than the limit of 1 MiB"));
   }
+  if (OpensTooManyBrackets(text)) {
+    return TooDeep(input.name(), 1);
+  }
+  const auto too_large = InputError(input.At(1, "the YAML is past the limit of 64 levels or 200,000 values"));
   try {
+    if (ValueCounter::IsPastLimit(text)) {
+      return too_large;
+    }
     std::vector<YAML::Node> documents = YAML::LoadAll(text);
     const auto has_content = [](const YAML::Node& document) { return !document.IsNull(); };
     const auto first = std::ranges::find_if(documents, has_content);
@@ -85,9 +166,9 @@ Result<YamlNode> ReadYamlFile(const std::string& path) {
                                  "a second YAML document begins; write one"));
     }
     YamlNode root{.line = 1};
-    int left = 200'000;
+    int left = kMostValues;
     if (first != documents.end() && !Convert(*first, 1, left, root)) {
-      return InputError(input.At(1, "the YAML is past the limit of 64 levels or 200,000 values"));
+      return too_large;
     }
     return root;
   } catch (const YAML::Exception& error) {
@@ -96,6 +177,9 @@ Result<YamlNode> ReadYamlFile(const std::string& path) {
 }
 
 Result<std::string> YamlToJson(const std::string& yaml, std::string_view file, std::int64_t first_line) {
+  if (OpensTooManyBrackets(yaml)) {
+    return TooDeep(file, first_line);
+  }
   try {
     std::string json;
     if (!Append(YAML::Load(yaml), 1, json)) {
