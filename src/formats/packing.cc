@@ -1,6 +1,7 @@
 #include "formats/packing.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <map>
 #include <numeric>
 #include <set>
@@ -73,9 +74,20 @@ class Reader {
 
   Result<std::vector<PodGroup>> ReadPods(const std::string& path) {
     const Words gpu_names = {"num_gpu", "num_gpus"};
-    Input input = UNIDLE_TRY(Input::Open(path));
-    StrictTable table = UNIDLE_TRY(StrictTable::From(
-        std::move(input), gpu_names, "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec for the pods"));
+    const auto open = [&]() -> Result<StrictTable> {
+      return StrictTable::From(UNIDLE_TRY(Input::Open(path)), gpu_names,
+                               "name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec for the pods");
+    };
+    // Counting the rows takes a fifth of the time of keeping them, and none of the gigabyte.
+    if (std::error_code ignored; path != "-" && std::filesystem::is_regular_file(path, ignored)) {
+      StrictTable rows = UNIDLE_TRY(open());
+      for (std::size_t count = 0; rows.Next().value_or(false); ++count) {
+        if (count == kMostPods) {
+          return rows.Fault("past the limit of 5 million pods");
+        }
+      }
+    }
+    StrictTable table = UNIDLE_TRY(open());
     const PodColumns columns{table.Find({"cpu_milli"}), table.Find({"memory_mib"}), table.Find(gpu_names),
                              table.Find({"gpu_milli"}), table.Find({"gpu_spec"}),   table.Find({"mig_profile"})};
     const auto name = table.Find({"name", "pod"});

@@ -116,8 +116,8 @@ Status Dispatch(Input& input, Records& records) {
   if (auto read = TryDelimitedTable(head, input, records)) {
     return *read;
   }
-  if (std::cmp_greater(std::ranges::count_if(first, [](char c) { return c == ',' || c == ';' || c == '\t'; }),
-                       limits::kColumns)) {
+  if (std::cmp_greater_equal(std::ranges::count_if(first, [](char c) { return c == ',' || c == ';' || c == '\t'; }),
+                             limits::kColumns)) {
     return UnusableError(input.At(1, "more than the limit of 4,096 columns"));
   }
   if (input.Peek(limits::kLineBytes + 1).find('\n') > limits::kLineBytes) {
@@ -163,6 +163,8 @@ Status ReadInput(Input& input, Records& records) {
   const Source& source = records.sources.back();
   if (records.listed_hosts > limits::kListedHosts) {
     read = InputError(input.name() + ": the host lists add up to more than the limit of 1,000,000 names");
+  } else if (records.telemetry->devices().size() > limits::kDevices) {
+    read = InputError(input.name() + ": the telemetry has more than the limit of 1,000,000 GPUs and instances");
   } else if (read && source.records == 0 && source.skipped > 0) {
     read = InputError(source.first_fault + (source.skipped > 1 ? "; no other record could be read either" : ""));
   } else if (read && source.format.empty()) {

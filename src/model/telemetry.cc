@@ -38,7 +38,7 @@ std::optional<std::uint32_t> Telemetry::FindDevice(const DeviceLabels& labels) {
   const bool has_uuid = labels.uuid.find_first_not_of("GPU-0") != std::string::npos;
   const std::string host = labels.hosts.empty() ? "" : labels.hosts.front();
   const std::string key = has_uuid ? labels.uuid : host + "/" + std::to_string(labels.index);
-  if (devices_.size() >= limits::kDevices) {
+  if (devices_.size() > limits::kDevices) {
     return std::nullopt;
   }
   const auto [entry, is_new] = card_by_key_.try_emplace(key, cards_.size());

@@ -37,12 +37,15 @@ std::string WithoutPythonNumbers(std::string_view text) {
 
 // simdjson does not say where a document goes wrong.
 std::size_t OffsetOfError(const std::string& text) {
+  constexpr int kMostDepth = 1024;  // As simdjson has it.
   try {
-    const auto keep_nothing = [](int depth, auto /*event*/, auto& /*value*/) { return depth == 0; };
+    const auto keep_nothing = [](int depth, auto /*event*/, auto& /*value*/) {
+      return depth > kMostDepth ? throw std::length_error("depth") : depth == 0;
+    };
     static_cast<void>(nlohmann::json::parse(text, keep_nothing).size());
   } catch (const nlohmann::json::parse_error& error) {
     return std::max<std::size_t>(error.byte, 1) - 1;
-  } catch (const nlohmann::json::exception&) {
+  } catch (const std::exception&) {
     return 0;
   }
   return 0;

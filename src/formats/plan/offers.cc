@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 #include <filesystem>
+#include <map>
 
 #include "base/escape.h"
 #include "formats/plan/readers.h"
@@ -59,6 +60,17 @@ class OfferReader {
   }
 
  private:
+  // A catalog has few GPUs and regions in many rows.
+  GpuMatch Match(std::string_view name) {
+    const auto found = matches_.find(name);
+    return (found != matches_.end() ? found : matches_.emplace(name, MatchGpu(name, gpus_)).first)->second;
+  }
+
+  std::string Country(std::string_view region) {
+    const auto found = countries_.find(region);
+    return (found != countries_.end() ? found : countries_.emplace(region, CountryOf(region)).first)->second;
+  }
+
   // Catalogs list an SXM and a PCIe card under one word, and tell them apart elsewhere in the row, if at all.
   Result<const GpuModel*> ModelOf(std::string_view name, double count, std::string_view provider) {
     std::string full(name);
@@ -82,8 +94,8 @@ class OfferReader {
                  : (is_card || hints.contains("pcie") || (provider == "runpod" && Lower(name).contains("100")) ? " PCIe"
                                                                                                                : "");
     }
-    const GpuModel* own = std::ranges::count(gpus_, name, &GpuModel::name) > 0 ? MatchGpu(name, gpus_).model : nullptr;
-    const GpuMatch match = MatchGpu(full, gpus_);
+    const GpuModel* own = std::ranges::count(gpus_, name, &GpuModel::name) > 0 ? Match(name).model : nullptr;
+    const GpuMatch match = Match(full);
     const GpuModel* model = own != nullptr && !gigabytes ? own : (match.exact ? match.model : nullptr);
     // A slice of a card is sold under the card's name.
     if (model == nullptr || count != std::floor(count) || FindMigProfile(Lower(name)) ||
@@ -122,7 +134,7 @@ class OfferReader {
     offer.by_the_gpu = gpu_price_ || !count;
     offer.gpus_per_node = static_cast<int>(count.value_or(8));
     offer.region = RepairUtf8(table_.Text(region_));
-    offer.country = CountryOf(table_.Text(country_).empty() ? offer.region : table_.Text(country_));
+    offer.country = Country(table_.Text(country_).empty() ? offer.region : table_.Text(country_));
     // These use the names of AWS's regions for other places.
     if (table_.Text(country_).empty() &&
         ContainsAny(Lower(offer.provider), {"alibaba", "aliyun", "alicloud", "huawei"})) {
@@ -156,7 +168,7 @@ class OfferReader {
     const std::optional<double> price = UNIDLE_TRY(table_.Amount(gpu_price_ ? gpu_price_ : price_));
     const std::optional<double> spot_price = UNIDLE_TRY(table_.Amount(spot_price_));
     // Google Cloud prices an accelerator apart from the machine that it needs.
-    if (table_.Find({"AcceleratorName"}) && instance_ && offer.instance.empty()) {
+    if (accelerator_ && instance_ && offer.instance.empty()) {
       notes_.Warn("offer_without_host", "some offers price a GPU without its host, so their cost is too low",
                   offer.gpu_name);
     }
@@ -181,6 +193,9 @@ class OfferReader {
   std::string provider_;
   std::span<const GpuModel> gpus_;
   Notes& notes_;
+  std::map<std::string, GpuMatch, std::less<>> matches_;
+  std::map<std::string, std::string, std::less<>> countries_;
+  Column accelerator_ = table_.Find({"AcceleratorName"});
   Column gpu_ = table_.Find({"AcceleratorName", "gpu_name", "gpu"});
   Column count_ = table_.Find({"AcceleratorCount", "gpu_count", "gpus", "gpus_per_node"});
   Column instance_ = table_.Find({"InstanceType", "instance_name", "instance"});

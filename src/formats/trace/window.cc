@@ -53,7 +53,7 @@ Result<bool> Window::Extend() {
   begin_ = counted_ = 0;
   end_ = kept;
   // The text at least doubles, so that a long value is not parsed again and again.
-  buffer_.resize(std::max(buffer_.size(), 2 * kept + Cursor::kPadding));
+  buffer_.resize(std::max(buffer_.size(), std::min(2 * kept, limits::kTraceEventBytes + 1) + Cursor::kPadding));
   const std::size_t room = buffer_.size() - Cursor::kPadding;
   while (end_ < room && !exhausted_) {
     const auto count = source_(std::span(buffer_).subspan(end_, room - end_));
