@@ -32,6 +32,9 @@ Reach ReachFor(const Request& request, const History& history, const NodeGroups&
     const bool permitted = IsInPartition(node, request.partition, history);
     reach.offer.push_back(OfferFor(node, request.model, history));
     reach.has_model.push_back(static_cast<char>(has_model));
+    if (has_model && permitted) {
+      reach.permitted_groups.push_back(static_cast<std::uint32_t>(reach.permitted.size()));
+    }
     reach.permitted.push_back(static_cast<char>(has_model && permitted));
     reach.permitted_wherever_model &= permitted || !has_model || node.gpus == 0;
     reach.every_model &= has_model || node.gpus == 0;

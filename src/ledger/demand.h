@@ -59,6 +59,7 @@ int OfferFor(const Node& node, Name type, const History& history);
 struct Reach {
   std::vector<char> has_model;
   std::vector<char> permitted;
+  std::vector<std::uint32_t> permitted_groups;
   std::vector<int> offer;  // See OfferFor.
   bool permitted_wherever_model = true;
   bool every_model = true;

@@ -1,6 +1,7 @@
 #include "ledger/explainer.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace unidle {
 namespace {
@@ -94,6 +95,7 @@ void Explainer::Charge(double hours, bool blind, Explained& total) {
     return;
   }
   first_need_ = {};
+  first_of_group_.clear();
   pieces_.resize(classes_.size());
   for (std::uint32_t i = 0; i < classes_.size(); ++i) {
     pieces_[i] = {classes_[i].state.free, classes_[i].nodes, i, i + 1};
@@ -202,6 +204,7 @@ std::int64_t Explainer::Place(Queue& queue, std::int64_t jobs, Rule rule) {
   if (jobs <= 0) {
     return 0;
   }
+  Narrow(queue.request, rule);
   std::int64_t placed = 0;
   if (demand_.requests()[queue.request].nodes == 1) {
     placed = PlaceSingles(queue.request, jobs, rule);
@@ -227,6 +230,38 @@ std::uint32_t Explainer::FirstFor(const Resources& need) {
     first_ = pieces_[first_].next;
   }
   return first_;
+}
+
+void Explainer::Narrow(std::uint32_t request, Rule rule) {
+  constexpr std::size_t kGroupsForEachPermitted = 8;
+  narrowed_.clear();
+  const Reach& reach = demand_.ReachOf(request);
+  if (rule != Rule::kAsPermitted || reach.permitted_groups.size() * kGroupsForEachPermitted > reach.permitted.size()) {
+    return;
+  }
+  if (first_of_group_.empty()) {
+    first_of_group_.assign(reach.permitted.size(), kEnd);
+    next_of_group_.resize(classes_.size());
+    for (std::uint32_t i = 0; i < classes_.size(); ++i) {
+      next_of_group_[i] = std::exchange(first_of_group_[classes_[i].state.group], i);
+    }
+  }
+  for (const std::uint32_t group : reach.permitted_groups) {
+    for (std::uint32_t i = first_of_group_[group]; i != kEnd; i = next_of_group_[i]) {
+      narrowed_.push_back(i);
+    }
+  }
+  std::ranges::sort(narrowed_);
+  narrowed_.push_back(kEnd);
+}
+
+// A class's first piece has the class's own index.
+inline std::uint32_t Explainer::Onward(std::uint32_t piece) const {
+  if (narrowed_.empty() || piece == kEnd) {
+    return piece;
+  }
+  const std::uint32_t found = *std::ranges::lower_bound(narrowed_, pieces_[piece].of_class);
+  return found == pieces_[piece].of_class ? piece : found;
 }
 
 inline bool Explainer::Admits(const Class& node_class, std::uint32_t request, Rule rule) const {
@@ -263,7 +298,7 @@ inline bool Explainer::Fits(const Piece& piece, const Resources& need, std::uint
   std::int64_t left = jobs;
   for (std::uint32_t at = FirstFor(need); at != kEnd && left > 0;) {
     if (!Fits(pieces_[at], need, request, rule)) {
-      at = pieces_[at].next;
+      at = Onward(pieces_[at].next);
       continue;
     }
     const std::int64_t per_node = TimesInto(pieces_[at].free, need, left);
@@ -290,7 +325,7 @@ bool Explainer::PlaceGang(std::uint32_t request, Rule rule, bool commit) {
         at = Take(at, nodes, need, request, rule);
       }
     }
-    at = piece.next;
+    at = Onward(piece.next);
   }
   return parts[0].second + parts[1].second == 0;
 }

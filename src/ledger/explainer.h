@@ -90,6 +90,10 @@ class Explainer {
   bool PlaceGang(std::uint32_t request, Rule rule, bool commit);
   // The first piece with the GPUs and CPUs for `need`.
   std::uint32_t FirstFor(const Resources& need);
+  // Where a request is permitted on few of many groups, as with a partition for each lab, this lists their classes.
+  void Narrow(std::uint32_t request, Rule rule);
+  // The first piece from this one on that Narrow has not ruled out.
+  [[nodiscard]] std::uint32_t Onward(std::uint32_t piece) const;
   [[nodiscard]] bool Admits(const Class& node_class, std::uint32_t request, Rule rule) const;
   [[nodiscard]] bool Fits(const Piece& piece, const Resources& need, std::uint32_t request, Rule rule) const;
   // Takes `need` from the first `nodes` of a piece. Returns the piece that holds the others, if any are left.
@@ -113,7 +117,10 @@ class Explainer {
   std::vector<const Class*> roomy_;
   std::vector<double> group_free_;
   std::vector<double> group_left_;
-  Resources first_need_;  // What FirstFor was last asked, and its answer.
+  std::vector<std::uint32_t> first_of_group_;  // Chains of classes. Empty until Narrow needs them.
+  std::vector<std::uint32_t> next_of_group_;
+  std::vector<std::uint32_t> narrowed_;  // In order, and then the end. Empty for all classes.
+  Resources first_need_;                 // What FirstFor was last asked, and its answer.
   std::uint32_t first_ = 0;
   double hours_ = 0;
   bool blind_ = false;

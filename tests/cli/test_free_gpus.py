@@ -56,6 +56,17 @@ def test_held_back_by_partition(audit):
     assert by(report, "node", "held_back") == {"n1": 0, "n2": 2}
 
 
+def test_among_many_partitions_a_job_is_tried_on_every_node_of_its_own(audit):
+    nodes = "".join(node(f"n{i}", partitions=f"p{i // 2}") for i in range(40))
+    running = [job(1, 0, 1, "n14", 3), job(2, 0, 1, "n15", 1), job(3, 0, 1, "n18", 2), job(4, 0, 1, "n6", 1)]
+    queue = [waiting(10 + i, 0, Partition="p7,p9") for i in range(11)]
+    gang = waiting(30, 0, tres="cpu=8,gres/gpu=7,node=2", Partition="p3")
+    report = audit(sacct(*running, *queue, gang), nodes)
+    assert causes(report) == {"unknown": 10 + 7, "partition": 1}
+    held = by(report, "node", "held_back")
+    assert [held[f"n{i}"] for i in (6, 7, 14, 15, 18, 19)] == [3, 4, 1, 3, 2, 4]
+
+
 @pytest.mark.parametrize(
     "reservation",
     [
