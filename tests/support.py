@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from fuzz_seeds import save_seed
 from outputs import checked
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -61,8 +62,10 @@ class Cli:
         return [str(self.write(a) if isinstance(a, bytes | dict) or "\n" in str(a) else a) for a in arguments]
 
     def run(self, *arguments, env=None, stdin=""):
+        words = self.words(arguments)
+        save_seed(words, self.folder)
         return subprocess.run(
-            [UNIDLE, *self.words(arguments)],
+            [UNIDLE, *words],
             cwd=self.folder,
             env=environment_with(env),
             input=stdin,

@@ -70,12 +70,12 @@ void AddIndexes(std::string_view hosts, std::string_view held, Detail& detail) {
 
 // An owner's text can pose as another job's record there, so a job with two records has none that can be trusted.
 // The reader of scontrol's files is not used, since one job's name could make it refuse the whole text.
-Result<std::map<std::string, Detail>> ListDetails(const Job* only) {
+Result<std::map<std::string, Detail>> ListDetails(const Job* only, const SlurmRunner& run) {
   std::vector<std::string> command = {"scontrol", "--local", "-ad", "show", "job"};
   if (only != nullptr) {
     command.push_back(only->id);
   }
-  const std::string text = UNIDLE_TRY(RunSlurm(command));
+  const std::string text = UNIDLE_TRY(run(command));
   std::map<std::string, Detail> details;
   Detail* current = nullptr;
   for (const std::string_view line : Split(text, '\n')) {
@@ -285,9 +285,9 @@ Result<std::string> RunSlurm(std::vector<std::string> arguments) {
   return text;
 }
 
-Result<SlurmNodes> ListSlurmNodes() {
+Result<SlurmNodes> ListSlurmNodes(const SlurmRunner& run) {
   Records records;
-  std::string text = UNIDLE_TRY(RunSlurm({"scontrol", "-ad", "show", "node"}));
+  std::string text = UNIDLE_TRY(run({"scontrol", "-ad", "show", "node"}));
   UNIDLE_TRY(ReadInto(std::move(text), "scontrol show node", records));
   const Names& names = *records.names;
   std::map<std::string, std::set<Name>> bearers;
@@ -315,7 +315,7 @@ Result<SlurmNodes> ListSlurmNodes() {
   return nodes;
 }
 
-Result<Listing> ListSlurmJobs(const SlurmNodes& nodes, const Job* only) {
+Result<Listing> ListSlurmJobs(const SlurmNodes& nodes, const Job* only, const SlurmRunner& run) {
   // Names and comments may hold any character, but no owner can foresee this.
   std::random_device random;
   const std::string mark = fmt::format("|{:08x}{:08x}|", random(), random());
@@ -328,7 +328,7 @@ Result<Listing> ListSlurmJobs(const SlurmNodes& nodes, const Job* only) {
   if (only != nullptr) {
     command.push_back("--user=" + only->user);
   }
-  const std::string text = UNIDLE_TRY(RunSlurm(command));
+  const std::string text = UNIDLE_TRY(run(command));
   std::vector<std::string_view> values;
   std::string_view rest = text;
   for (std::size_t end = rest.find(mark); end != std::string_view::npos; end = rest.find(mark)) {
@@ -348,7 +348,7 @@ Result<Listing> ListSlurmJobs(const SlurmNodes& nodes, const Job* only) {
   if (std::ranges::all_of(rows, [](const Row& row) { return HoldsNothing(row["State"]); })) {
     return Listing();
   }
-  Builder builder(nodes, UNIDLE_TRY(ListDetails(only)));
+  Builder builder(nodes, UNIDLE_TRY(ListDetails(only, run)));
   for (const Row& row : rows) {
     builder.Add(row);
   }

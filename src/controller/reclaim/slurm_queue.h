@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -22,8 +23,10 @@ using SlurmNodes = std::map<std::string, SlurmNode>;
 
 // Runs one of Slurm's commands, without the user's defaults for it.
 Result<std::string> RunSlurm(std::vector<std::string> arguments);
-Result<SlurmNodes> ListSlurmNodes();
+using SlurmRunner = std::function<Result<std::string>(std::vector<std::string>)>;
+
+Result<SlurmNodes> ListSlurmNodes(const SlurmRunner& run = RunSlurm);
 // With `only`, other jobs may be left out.
-Result<Listing> ListSlurmJobs(const SlurmNodes& nodes, const Job* only);
+Result<Listing> ListSlurmJobs(const SlurmNodes& nodes, const Job* only, const SlurmRunner& run = RunSlurm);
 
 }  // namespace unidle::reclaim
