@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
-project(unidle VERSION 0.1.0 LANGUAGES CXX)
+project(unidle VERSION 0.1.0 LANGUAGES NONE)
+include(cmake/requirements.cmake)
+enable_language(CXX)
 
 option(UNIDLE_TESTS "Build the unit tests and the benchmark's generator" OFF)
 option(UNIDLE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -35,6 +37,7 @@ if(UNIDLE_SANITIZE)
 endif()
 
 add_subdirectory(src)
+include(cmake/install.cmake)
 if(UNIDLE_TESTS)
   add_subdirectory(tests/fake_nvml)
   add_subdirectory(tests/fuzz)

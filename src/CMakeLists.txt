@@ -1,7 +1,7 @@
+find_package(absl REQUIRED)
 find_package(Boost 1.74 REQUIRED CONFIG)
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
-find_package(date REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenSSL REQUIRED)
@@ -32,8 +32,8 @@ function(unidle_part name)
   target_precompile_headers(unidle_${name} REUSE_FROM unidle_headers)
 endfunction()
 
-unidle_part(base LIBRARIES Boost::headers CURL::libcurl date::date-tz OpenSSL::SSL simdjson::simdjson SQLite::SQLite3
-  Threads::Threads ZLIB::ZLIB ${ISAL} ${YAML_CPP})
+unidle_part(base LIBRARIES Boost::headers CURL::libcurl OpenSSL::SSL simdjson::simdjson SQLite::SQLite3
+  Threads::Threads ZLIB::ZLIB ${ISAL} ${YAML_CPP} absl::time)
 unidle_part(model USES base)
 unidle_part(placement USES model)
 unidle_part(formats USES placement LIBRARIES nlohmann_json::nlohmann_json pugixml)

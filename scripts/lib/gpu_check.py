@@ -233,7 +233,7 @@ def main() -> int:
         nargs="*",
         help="clean, tracing, nvml, agent, restore, plan_decoder, plan_convnet or a fault: " + ", ".join(FAULTS),
     )
-    parser.add_argument("--unidle", type=Path, default=ROOT / "build/bundle/unidle", help="from scripts/bundle")
+    parser.add_argument("--unidle", type=Path, default=ROOT / "build/bundle/bin/unidle", help="from scripts/bundle")
     parser.add_argument("--keep", type=Path, help="a folder for the reports, logs and traces")
     parser.add_argument("--rehearse", action="store_true", help="on the CPU, to check this script itself")
     options = parser.parse_args()

@@ -16,10 +16,8 @@ boost_package() {
   fi
 }
 
-# shellcheck disable=SC2034  # The scripts that source this file use it.
-BUILD_PACKAGES=(ca-certificates ccache cmake g++ libcli11-dev libcurl4-openssl-dev libfmt-dev libhowardhinnant-date-dev
-  libisal-dev libpugixml-dev libsimdjson-dev libsqlite3-dev libssl-dev libyaml-cpp-dev ninja-build nlohmann-json3-dev tzdata
-  zlib1g-dev "$(boost_package)")
+mapfile -t BUILD_PACKAGES < <(awk '!/^(#|libboost)/ { print $1 }' "$ROOT/cmake/libraries.txt")
+BUILD_PACKAGES+=(ca-certificates ccache cmake g++ ninja-build tzdata "$(boost_package)")
 
 as_root() {
   if [ "$(id -u)" = 0 ]; then "$@"; else sudo "$@"; fi
@@ -89,18 +87,35 @@ unpack_servers() {
   install_packages "${libraries[@]}"
 }
 
+# from_conda FOLDER A_FILE_IT_GIVES PACKAGE...
+from_conda() {
+  [ ! -e "$CACHE/$1/$2" ] || return 0
+  local conda
+  conda=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+  rm -rf "${CACHE:?}/$1"
+  "$conda" create -q -y -p "$CACHE/$1" -c conda-forge "${@:3}" >/dev/null
+}
+
 # build PRESET [CMAKE_OPTION...]
 build() {
-  local preset=$1 folder=$ROOT/build compiler=()
+  local preset=$1 folder=$ROOT/build
   shift
   [ "$preset" = release ] || folder=$ROOT/build/$preset
   # Ubuntu 22.04's default compiler lacks std::expected.
   if [ -z "${CXX:-}" ] && [ "$(g++ -dumpversion | cut -d. -f1)" -lt 12 ]; then
     install_packages g++-12
-    compiler=(-DCMAKE_CXX_COMPILER=g++-12)
   fi
-  cmake -S "$ROOT" --preset "$preset" --log-level=WARNING "${compiler[@]}" "$@" >/dev/null
+  cmake -S "$ROOT" --preset "$preset" --log-level=WARNING "$@" >/dev/null
   cmake --build "$folder" --parallel "$(nproc)" >&2
+}
+
+# install_parts PREFIX COMPONENT...: those of cmake/install.cmake, from the release build.
+install_parts() {
+  local part
+  for part in "${@:2}"; do
+    [ "$part" != bundle ] || cmake --build "$ROOT/build" --target launcher >&2
+    cmake --install "$ROOT/build" --strip --prefix "$1" --component "$part" >/dev/null
+  done
 }
 
 # Debian 12's CRIU does not know current kernels. This unpacks Debian 13's, with that release's own libraries and

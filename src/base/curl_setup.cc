@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/file.h"
 #include "base/system_files.h"
 
 namespace unidle {
@@ -14,6 +15,14 @@ void SetPem(CURL* curl, CURLoption option, std::string pem) {
   if (!pem.empty()) {
     curl_easy_setopt(curl, option, &blob);
   }
+}
+
+// curl's own paths are those of the system that it was built for, and it fails where its file is not there.
+void TrustThisMachine(CURL* curl, CURLoption file_option, CURLoption folder_option) {
+  const std::string bundle = CaBundle();
+  const std::string folder = Environment("SSL_CERT_DIR");
+  curl_easy_setopt(curl, file_option, bundle.empty() ? nullptr : bundle.c_str());
+  curl_easy_setopt(curl, folder_option, folder.empty() ? "/etc/ssl/certs" : folder.c_str());
 }
 
 }  // namespace
@@ -40,10 +49,11 @@ void ApplyHttpOptions(const HttpOptions& options, CURL* curl) {
     curl_easy_setopt(curl, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
     curl_easy_setopt(curl, CURLOPT_XOAUTH2_BEARER, options.bearer_token.c_str());
   }
-  if (!options.ca_pem.empty()) {
+  TrustThisMachine(curl, CURLOPT_PROXY_CAINFO, CURLOPT_PROXY_CAPATH);
+  if (options.ca_pem.empty()) {
+    TrustThisMachine(curl, CURLOPT_CAINFO, CURLOPT_CAPATH);
+  } else {
     curl_easy_setopt(curl, CURLOPT_CAPATH, nullptr);
-  } else if (const std::string bundle = CaBundle(); !bundle.empty()) {
-    curl_easy_setopt(curl, CURLOPT_CAINFO, bundle.c_str());
   }
   SetPem(curl, CURLOPT_CAINFO_BLOB, options.ca_pem);
   SetPem(curl, CURLOPT_SSLCERT_BLOB, options.client_certificate_pem);

@@ -1,12 +1,10 @@
 #include "base/time_reader.h"
 
-#include <date/tz.h>
-
 #include <array>
 #include <cmath>
 
-#include "base/escape.h"
 #include "base/text.h"
+#include "base/time_zone.h"
 
 namespace unidle {
 namespace {
@@ -165,11 +163,7 @@ std::optional<std::pair<int, int>> SwappableNumbers(std::string_view text) {
 
 Result<TimeReader> TimeReader::InZone(const std::string& name) {
   TimeReader reader;
-  try {
-    reader.zone_ = name == "local" ? date::current_zone() : date::locate_zone(name);
-  } catch (const std::exception&) {
-    return InputError("unknown time zone " + Quoted(name) + "; use a name such as Europe/Oslo, UTC or local");
-  }
+  reader.zone_ = UNIDLE_TRY(TimeZone::Find(name));
   return reader;
 }
 
@@ -195,16 +189,16 @@ Time TimeReader::FromLocal(Duration since_local_epoch) {
     return local;
   }
   if (!cached_local_.Contains(local)) {
-    const auto info = zone_->get_info(date::local_time<Duration>{since_local_epoch}).first;
-    cached_offset_ = info.offset;
+    const TimeZone::Offset offset = zone_->OffsetOf(local);
+    cached_offset_ = offset.ahead;
     // A day's margin keeps the hours around a clock change out of the cache.
-    cached_local_ = {info.begin + hours{24}, info.end - hours{24}};
+    cached_local_ = {offset.clock.from + hours{24}, offset.clock.to - hours{24}};
   }
   return local - cached_offset_;
 }
 
 Time TimeReader::LaterReading(Time time) const {
-  return zone_ == nullptr ? time : zone_->to_sys(zone_->to_local(time), date::choose::latest);
+  return zone_ == nullptr ? time : zone_->LaterReading(time);
 }
 
 std::optional<Time> TimeReader::Parse(std::string_view text, DateOrder order) {

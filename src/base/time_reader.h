@@ -8,11 +8,9 @@
 #include "base/error.h"
 #include "base/time.h"
 
-namespace date {
-class time_zone;
-}
-
 namespace unidle {
+
+class TimeZone;
 
 // How to read a date such as 01/02/2026.
 enum class DateOrder : std::uint8_t { kUnknown, kDayFirst, kMonthFirst };
@@ -35,7 +33,7 @@ class TimeReader {
   [[nodiscard]] bool MixesAssumedZone() const { return zone_ == nullptr && saw_local_ && saw_absolute_; }
 
  private:
-  const date::time_zone* zone_ = nullptr;
+  const TimeZone* zone_ = nullptr;
   Span cached_local_ = kNever;  // Clock times that all have `cached_offset_`.
   Duration cached_offset_{};
   bool saw_local_ = false;

@@ -18,11 +18,12 @@ constexpr int kChannel = 3;
 
 void Rename(const char* name) {
   prctl(PR_SET_NAME, name);
-  // The command line is the memory that starts at argv[0]. Under an explicit loader it starts earlier, and is left.
-  const auto line = ReadWholeFile("/proc/self/cmdline", std::size_t{1} << 24U);
-  if (line && !line->empty() && std::strcmp(line->c_str(), program_invocation_name) == 0) {
-    std::memset(program_invocation_name, 0, line->size());
-    std::strncpy(program_invocation_name, name, line->size() - 1);
+  // The command line is the memory that starts at argv[0], or at the words before it of a loader that started us.
+  const std::string line = ReadWholeFile("/proc/self/cmdline", std::size_t{1} << 24U).value_or("");
+  if (const std::size_t ours = ('\0' + line).find('\0' + std::string(program_invocation_name) + '\0');
+      ours != std::string::npos) {
+    std::memset(program_invocation_name - ours, 0, line.size());
+    std::strncpy(program_invocation_name - ours, name, line.size() - 1);
   }
 }
 
