@@ -11,12 +11,22 @@ import jsonschema
 
 FOLDER = Path(__file__).resolve().parent.parent / "schemas"
 SUFFIX = ".schema.json"
-# An object's schema is named after its `kind`, or else its command. These have no `kind`, and are told by a key.
-TOLD_BY_KEY = {
-    "schedule": {"watched_s": "shadow", "pod": "explanation", "moves": "defragmentation"},
-    "reclaim": {"steps": "reclaim_history", "event": "reclaim_notice"},
-    "demo": {"schema": "audit"},
+# The kinds of object that a command gives, where that is not just its own name. Each has the schema of that name.
+KINDS = {
+    "checkpoint": {"checkpoint", "checkpoint_check"},
+    "demo": {"audit"},
+    "doctor": {"checkup"},
+    "plan": {"plan", "gpu_table"},
+    "profile": {"profile", "summary", "comparison"},
+    "reclaim": {"reclaim", "reclaim_history", "reclaim_notice"},
+    "schedule": {"shadow", "explanation", "defragmentation"},
+    "submit": {"submission"},
 }
+# JSON Schema takes 3.0 for an integer, and a typed reader does not.
+Validator = jsonschema.validators.extend(
+    jsonschema.Draft202012Validator,
+    type_checker=jsonschema.Draft202012Validator.TYPE_CHECKER.redefine("integer", lambda _, value: type(value) is int),
+)
 ADVICE = "Describe a new key there. A released key may not go, or change its type."
 passed = set()
 
@@ -68,12 +78,7 @@ def schema_of(name):
 
 @functools.cache
 def validator(name):
-    return jsonschema.Draft202012Validator(closed(schema_of(name)))
-
-
-def name_of(command, report):
-    told = [name for key, name in TOLD_BY_KEY.get(command, {}).items() if key in report]
-    return report.get("kind") or (told[0] if told else command)
+    return Validator(closed(schema_of(name)))
 
 
 def shape(value):
@@ -94,7 +99,8 @@ def thinned(value):
 
 def checked(command, report):
     """Returns the report."""
-    name = name_of(command, report)
+    name = report["kind"]
+    assert name in KINDS.get(command, {command})
     seen = name, report.get("schema"), shape(report)
     if seen not in passed:
         faults = {f"{each.json_path}: {each.message[-300:]}" for each in validator(name).iter_errors(thinned(report))}

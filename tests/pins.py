@@ -18,6 +18,13 @@ def pinned(file):
     return subjects
 
 
+def former_names():
+    """The manual's table of them: each command, former name and name."""
+    manual = (FOLDER.parents[1] / "docs/compatibility.md").read_text()
+    rows = re.findall(r"^\| (.*) \| `(--\S+)` \| `(--\S+)` \|$", manual, re.MULTILINE)
+    return [(command, *names) for commands, *names in rows for command in re.findall(r"\w+", commands)]
+
+
 def beyond(these, those):
     """The lines that only the first has."""
     more = {subject: set(names) - set(those.get(subject, ())) for subject, names in sorted(these.items())}

@@ -55,7 +55,7 @@ class Submitter(Cli):
 
     def planned(self, *flags, model=SMALL):
         path = self.folder / f"plan{self.count}.json"
-        assert self.run("plan", model, *flags, "--save", path).returncode == 0
+        assert self.run("plan", model, *flags, "--report", path).returncode == 0
         return path
 
     def printed(self, plan, *flags, command):

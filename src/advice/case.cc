@@ -89,4 +89,16 @@ double MedianCpusPerGpu(const History& history, const Ledger& ledger) {
   return std::max(1.0, std::ceil(*middle));
 }
 
+double CpusToKeepPerGpu(const History& history, const Ledger& ledger) {
+  double cpus = MedianCpusPerGpu(history, ledger);
+  for (const Run& run : history.runs) {
+    for (const Placement& part : run.gpus == 0 ? history.PlacementsOf(run) : std::span<const Placement>()) {
+      if (const Node& node = history.nodes[part.node]; node.gpus > 0 && node.cpus) {
+        cpus = std::min(cpus, std::floor((*node.cpus - part.cpus) / ToGpus(node.gpus)));
+      }
+    }
+  }
+  return cpus;
+}
+
 }  // namespace unidle

@@ -44,6 +44,8 @@ class Case {
 
 // Rounded up, and at least 1.
 double MedianCpusPerGpu(const History& history, const Ledger& ledger);
+// As many as the typical GPU job wants, unless a recorded job with no GPU would then not fit its node.
+double CpusToKeepPerGpu(const History& history, const Ledger& ledger);
 
 // Each adds the findings of one family.
 void FindJobWaste(const History& history, const Ledger& ledger, std::vector<Finding>& findings);

@@ -96,7 +96,8 @@ void FindUnusableGpus(const History& history, const Ledger& ledger, std::vector<
     finding.evidence.push_back(
         {"cpu_job_percent", 100 * cpu_jobs, "Jobs with no GPU caused " + FormatPercent(cpu_jobs) + " of it."});
     finding.advice = "Keep some CPUs and memory for each GPU of a node.";
-    finding.fix = fixes::ReserveCpus(history, *stranded.worst, MedianCpusPerGpu(history, ledger));
+    const double cpus = CpusToKeepPerGpu(history, ledger);
+    finding.fix = fixes::ReserveCpus(history, *stranded.worst, cpus >= 1 ? cpus : MedianCpusPerGpu(history, ledger));
   }
   const FreeCase fragmented(
       history, ledger, [](const FreeTime& free) { return free.buckets[Bucket::kFragmented]; }, true);

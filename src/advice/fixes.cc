@@ -25,6 +25,14 @@ std::string Namespace(const History& history, const Run* example) {
   return OrElse(example == nullptr ? "" : history.Text(example->account), "NAMESPACE");
 }
 
+std::string Simulate(const std::string& levers) { return "unidle simulate SOURCES " + levers + "  # tries it"; }
+
+std::string Shadow(const char* what) {
+  return fmt::format("unidle schedule --shadow --duration 1h  # what {} would gain", what);
+}
+
+std::string Probe(const char* what) { return fmt::format("unidle run --probe -- python train.py  # says {}", what); }
+
 }  // namespace
 
 std::string Reclaim(const History& history, bool interactive) {
@@ -53,7 +61,8 @@ Lines LimitIdleTime(const History& history, const Run* example) {
   }
   if (history.snapshot) {
     return {id.empty() ? "nvidia-smi --query-compute-apps=pid,name,used_memory --format=csv"
-                       : "scontrol show job " + ForShell(id)};
+                       : "scontrol show job " + ForShell(id),
+            Reclaim(history, false)};
   }
   return {"prep=$(sbatch --parsable prepare.sh)  # the CPU part, with no GPU",
           "sbatch --dependency=afterok:\"$prep\" --gpus=1 train.sh", Reclaim(history, false)};
@@ -61,24 +70,26 @@ Lines LimitIdleTime(const History& history, const Run* example) {
 
 Lines RequestFewerGpus(const History& history, const Run* example, int gpus_used) {
   const std::string launch = "torchrun --nproc-per-node=gpu train.py  # or use every GPU that is asked for";
+  const std::string check = Probe("which GPUs it uses");
   if (OnKubernetes(history)) {
     return {fmt::format("kubectl set resources -n {} deploy/NAME --limits=nvidia.com/gpu={}",
                         Namespace(history, example), gpus_used),
-            launch};
+            launch, check};
   }
   if (gpus_used == 0) {
-    return {"#SBATCH --gres=none", "python -c 'import torch; assert torch.cuda.is_available()'  # or fail at once"};
+    return {"#SBATCH --gres=none", "python -c 'import torch; assert torch.cuda.is_available()'  # or fail at once",
+            check};
   }
-  return {fmt::format("#SBATCH --gpus={}", gpus_used), launch};
+  return {fmt::format("#SBATCH --gpus={}", gpus_used), launch, check};
 }
 
 Lines ShareGpu(const History& history) {
   if (OnKubernetes(history)) {
     return {"sharing: {timeSlicing: {resources: [{name: nvidia.com/gpu, replicas: 4}]}}",
-            "# in the NVIDIA device plugin's configuration"};
+            "# in the NVIDIA device plugin's configuration", Simulate("--share time-slicing")};
   }
   return {"#SBATCH --gres=shard:1", "# once gres.conf has Name=shard Count=<4 a GPU>, and slurm.conf lists shard in",
-          "# GresTypes and in each node's Gres"};
+          "# GresTypes and in each node's Gres", Simulate("--share time-slicing")};
 }
 
 Lines FeedGpu() {
@@ -92,7 +103,8 @@ Lines SaveInBackground() {
 }
 
 Lines StartWarm(const History& history) {
-  const std::string restore = "# or, as root: unidle run --criu --checkpoint-dir DIR --warm-start READY_URL -- SERVER";
+  const std::string restore =
+      "unidle run --criu --checkpoint-dir FOLDER --warm-start URL -- COMMAND  # or this, as root";
   if (!OnKubernetes(history)) {
     return {"export HF_HOME=/local/scratch/huggingface  # a node-local disk", restore};
   }
@@ -101,19 +113,22 @@ Lines StartWarm(const History& history) {
 }
 
 Lines UseSmallerGpu(const History& history, const std::string& smaller_type) {
+  const std::string choose = "unidle plan -- python train.py  # names the cheapest GPU that holds it";
   if (smaller_type.empty()) {
     return {OnKubernetes(history) ? "kubectl label node NODE nvidia.com/mig.config=all-balanced --overwrite"
-                                  : "nvidia-smi mig -lgip  # the MIG slices that this card can be cut into"};
+                                  : "nvidia-smi mig -lgip  # the MIG slices that this card can be cut into",
+            Simulate("--share mig"), choose};
   }
   if (OnKubernetes(history)) {
-    return {fmt::format("nodeSelector: {{nvidia.com/gpu.product: {}}}", ForJson(smaller_type))};
+    return {fmt::format("nodeSelector: {{nvidia.com/gpu.product: {}}}", ForJson(smaller_type)), choose};
   }
-  return {"#SBATCH " + ForShell("--gpus=" + smaller_type + ":1")};
+  return {"#SBATCH " + ForShell("--gpus=" + smaller_type + ":1"), choose};
 }
 
 Lines EndHangs() {
   return {"export TORCH_NCCL_ASYNC_ERROR_HANDLING=1 TORCH_NCCL_ENABLE_MONITORING=1",
-          "torch.distributed.init_process_group(timeout=datetime.timedelta(minutes=10))"};
+          "torch.distributed.init_process_group(timeout=datetime.timedelta(minutes=10))",
+          Probe("whether ranks wait for each other")};
 }
 
 Lines SurviveFailures(const History& history) {
@@ -129,16 +144,17 @@ Lines ShortenTimeLimit(const History& history, Duration limit) {
   const auto minutes =
       std::max<std::int64_t>(10, (std::chrono::ceil<std::chrono::minutes>(limit).count() + 9) / 10 * 10);
   if (OnKubernetes(history)) {
-    return {fmt::format("activeDeadlineSeconds: {}", minutes * 60)};
+    return {fmt::format("activeDeadlineSeconds: {}", minutes * 60), Simulate("--tight-limits 2")};
   }
-  return {fmt::format("#SBATCH --time={}:{:02}:00", minutes / 60, minutes % 60)};
+  return {fmt::format("#SBATCH --time={}:{:02}:00", minutes / 60, minutes % 60), Simulate("--tight-limits 2")};
 }
 
 Lines ReserveCpus(const History& history, const Node& node, double cpus_per_gpu) {
   if (OnKubernetes(history)) {
     return {
+        Shadow("keeping CPUs for GPUs"),
         fmt::format("kubectl taint {} nvidia.com/gpu=present:NoSchedule", ForShell("node/" + history.Text(node.name))),
-        "# GPU pods need the matching toleration first; ExtendedResourceToleration adds it"};
+        "# or that; GPU pods need the matching toleration first; ExtendedResourceToleration adds it"};
   }
   const std::string left =
       node.cpus ? fmt::format("{:.0f}", std::max(1.0, std::floor(*node.cpus - cpus_per_gpu * ToGpus(node.gpus))))
@@ -146,49 +162,63 @@ Lines ReserveCpus(const History& history, const Node& node, double cpus_per_gpu)
   return {fmt::format("scontrol update PartitionName=CPU_PARTITION MaxCPUsPerNode={}", left),
           "# for a partition of its own that CPU-only jobs use on these nodes",
           fmt::format("# Slurm 24.05 and later, in slurm.conf: NodeName={} RestrictedCoresPerGPU={:.0f}",
-                      ForShell(history.Text(node.name)), cpus_per_gpu)};
+                      ForShell(history.Text(node.name)), cpus_per_gpu),
+          Simulate(fmt::format("--reserve-cpus {:.0f}", cpus_per_gpu))};
 }
 
-Lines PackJobs(const History& history) {
-  if (OnKubernetes(history)) {
-    return {"scoringStrategy: {type: MostAllocated, resources: [{name: nvidia.com/gpu}]}",
-            "# in the NodeResourcesFit arguments of kube-scheduler's configuration"};
-  }
+Lines FillNodesInTurn() {
   return {"SchedulerParameters=bf_busy_nodes  # add in slurm.conf",
           "# and give like nodes rising Weight= values, so that Slurm fills them in turn;",
           "# take CR_LLN out of SelectTypeParameters, and LLN=YES off partitions"};
 }
 
+Lines PackJobs(const History& history) {
+  if (OnKubernetes(history)) {
+    return {Shadow("its packing"), "unidle schedule --defragment  # the moves that would free whole nodes",
+            "scoringStrategy: {type: MostAllocated, resources: [{name: nvidia.com/gpu}]}",
+            "# or that, in the NodeResourcesFit arguments of kube-scheduler's configuration"};
+  }
+  Lines lines = FillNodesInTurn();
+  lines.push_back(Simulate("--placement tightest"));
+  return lines;
+}
+
 Lines SharePartitions(const std::string& busy, const std::string& idle) {
   return {"#SBATCH " + ForShell("--partition=" + busy + "," + idle),
           "# or a preemptible partition over all nodes, in slurm.conf:",
-          "# PartitionName=scavenge Nodes=ALL PriorityTier=0 PreemptMode=REQUEUE"};
+          "# PartitionName=scavenge Nodes=ALL PriorityTier=0 PreemptMode=REQUEUE", Simulate("--pool shared")};
 }
 
 Lines LendQuota(const History& history) {
   if (OnKubernetes(history)) {
-    return {"kubectl describe resourcequota --all-namespaces"};
+    return {"kubectl describe resourcequota --all-namespaces",
+            "unidle schedule --shadow --duration 1h --queue NAMESPACE,quota=GPUS  # a quota that lends"};
   }
   return {"sacctmgr add qos scavenge Priority=0 UsageFactor=0 PreemptMode=requeue",
-          "sacctmgr modify qos normal set Preempt+=scavenge", "# with PreemptType=preempt/qos in slurm.conf"};
+          "sacctmgr modify qos normal set Preempt+=scavenge", "# with PreemptType=preempt/qos in slurm.conf",
+          Simulate("--quotas drop")};
 }
 
-Lines ReleaseReservations() { return {"scontrol update ReservationName=NAME Flags+=PURGE_COMP=30:00"}; }
+Lines ReleaseReservations() {
+  return {"scontrol update ReservationName=NAME Flags+=PURGE_COMP=30:00", Simulate("--reservations drop")};
+}
 
 Lines ImproveBackfill(const History& history) {
   if (OnKubernetes(history)) {
-    return {"kubectl get events -A --field-selector reason=FailedScheduling"};
+    return {Shadow("its backfill"), "kubectl get events -A --field-selector reason=FailedScheduling"};
   }
   return {"SchedulerParameters=bf_continue,bf_max_job_test=5000  # add in slurm.conf",
-          "sdiag  # how deep backfill gets into the queue"};
+          "sdiag  # how deep backfill gets into the queue", Simulate("--policy unidle")};
 }
 
 Lines DrainNode(const History& history, const std::string& node) {
   const std::string diagnose = "dcgmi diag -r 3  # on the node, once it is empty";
+  const std::string without = Simulate("--remove-nodes " + ForShell(node));
   if (OnKubernetes(history)) {
-    return {"kubectl cordon " + ForShell("node/" + node), diagnose};
+    return {"kubectl cordon " + ForShell("node/" + node), diagnose, without};
   }
-  return {fmt::format("scontrol update {} State=DRAIN Reason='keeps failing'", ForShell("NodeName=" + node)), diagnose};
+  return {fmt::format("scontrol update {} State=DRAIN Reason='keeps failing'", ForShell("NodeName=" + node)), diagnose,
+          without};
 }
 
 }  // namespace unidle::fixes

@@ -6,6 +6,7 @@
 #include "model/history.h"
 
 // The lines that an operator or a user can paste. Names from the input are quoted, and none stops or deletes a job.
+// Each fix has a line of unidle, which applies it or tries it. Words in capitals are for the reader to fill in.
 namespace unidle::fixes {
 
 using Lines = std::vector<std::string>;
@@ -24,6 +25,7 @@ Lines EndHangs();
 Lines SurviveFailures(const History& history);
 Lines ShortenTimeLimit(const History& history, Duration limit);
 Lines ReserveCpus(const History& history, const Node& node, double cpus_per_gpu);
+Lines FillNodesInTurn();  // On Slurm.
 Lines PackJobs(const History& history);
 Lines SharePartitions(const std::string& busy, const std::string& idle);
 Lines LendQuota(const History& history);

@@ -7,6 +7,7 @@
 #include "advice/case.h"
 #include "advice/fixes.h"
 #include "base/amounts.h"
+#include "base/plural.h"
 
 namespace unidle {
 namespace {
@@ -35,10 +36,10 @@ void FindFailedRuns(const History& history, const Ledger& ledger, std::vector<Fi
   finding.at_least_gpu_hours = 0;
   const double failed = std::max(lost.gpu_hours() - interrupted, 0.0);
   finding.evidence = {
-      {"runs", static_cast<double>(lost.runs()), Counted(lost.runs(), "run") + " failed or were interrupted."},
-      {"failed_gpu_hours", failed, FormatAmount(failed) + " GPU-hours were in runs that failed."},
+      {"runs", static_cast<double>(lost.runs()), Counted(lost.runs(), "run") + " failed or got interrupted."},
+      {"failed_gpu_hours", failed, "Runs that failed held " + Plural(failed, "GPU-hour") + "."},
       {"interrupted_gpu_hours", interrupted,
-       FormatAmount(interrupted) + " were in runs that were preempted, requeued or lost a node."}};
+       "Runs that were preempted, requeued or lost a node held " + FormatAmount(interrupted) + "."}};
   finding.advice =
       "Work since the last checkpoint is lost, and the records do not show checkpoints. Save often, and resume.";
   finding.fix = fixes::SurviveFailures(history);

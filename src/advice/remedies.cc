@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 
 #include "advice/case.h"
 #include "advice/fixes.h"
 #include "base/escape.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "model/host_list.h"
 
@@ -103,22 +103,14 @@ Remedy DropReservations(const History& history, bool anonymize) {
       "do without the reservations", {lines.begin(), lines.end()}, [](Scenario& s) { s.keep_reservations = false; }};
 }
 
-// As many as the typical GPU job wants, unless a recorded job with no GPU would then not fit its node.
 Found KeepCpus(const Audited& audited) {
   const History& history = audited.history;
-  double cpus = MedianCpusPerGpu(history, audited.ledger);
-  for (const Run& run : history.runs) {
-    for (const Placement& part : run.gpus == 0 ? history.PlacementsOf(run) : std::span<const Placement>()) {
-      if (const Node& node = history.nodes[part.node]; node.gpus > 0 && node.cpus) {
-        cpus = std::min(cpus, std::floor((*node.cpus - part.cpus) / ToGpus(node.gpus)));
-      }
-    }
-  }
+  const double cpus = CpusToKeepPerGpu(history, audited.ledger);
   if (cpus < 1) {
     return std::unexpected("some jobs with no GPU need nearly all of a GPU node's CPUs");
   }
   return Remedy{
-      fmt::format("keep {:.0f} CPUs for each free GPU", cpus),
+      "keep " + Plural(cpus, "CPU") + " for each free GPU",
       {fmt::format("NodeName={} RestrictedCoresPerGPU={:.0f}  # in slurm.conf, from 24.05", GpuNodes(history), cpus),
        "# each GPU needs Cores= in gres.conf first, and with hyperthreads this counts cores"},
       [cpus](Scenario& s) { s.cpus_kept_per_gpu = cpus; }};
@@ -146,7 +138,7 @@ std::optional<Found> SiteRemedy(const Finding& finding, const Audited& audited, 
     return std::unexpected("most jobs already went to nodes that were in use, and slurm.conf can do no more");
   }
   if (id == "fragmentation") {
-    return Remedy{"put each job on the fullest node that it fits", finding.fix,
+    return Remedy{"put each job on the fullest node that it fits", fixes::FillNodesInTurn(),
                   [](Scenario& s) { s.placement = placement::Policy::kTightest; }};
   }
   if (id == "quota_limits") {

@@ -197,9 +197,7 @@ Time TimeReader::FromLocal(Duration since_local_epoch) {
   return local - cached_offset_;
 }
 
-Time TimeReader::LaterReading(Time time) const {
-  return zone_ == nullptr ? time : zone_->LaterReading(time);
-}
+Time TimeReader::LaterReading(Time time) const { return zone_ == nullptr ? time : zone_->LaterReading(time); }
 
 std::optional<Time> TimeReader::Parse(std::string_view text, DateOrder order) {
   const bool iso = text.size() > 4 && text[4] == '-';

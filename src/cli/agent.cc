@@ -21,7 +21,7 @@ struct AgentFlags {
   std::string listen;
   std::string output;
   std::string rotate;
-  std::string keep;
+  std::string retention;
   bool once = false;
   std::string interval;
   std::string window;
@@ -84,8 +84,8 @@ Status RunCommand(const AgentFlags& flags) {
   if (flags.once && !(flags.listen + flags.output).empty()) {
     return InputError("--once prints its sample, so it takes neither --listen nor --output");
   }
-  if (flags.output.empty() && !(flags.rotate + flags.keep).empty()) {
-    return InputError("--rotate and --keep need --output");
+  if (flags.output.empty() && !(flags.rotate + flags.retention).empty()) {
+    return InputError("--rotate and --retention need --output");
   }
   node::agent::Options options;
   UNIDLE_TRY(SetPlaces(flags, options));
@@ -97,7 +97,7 @@ Status RunCommand(const AgentFlags& flags) {
   UNIDLE_TRY(SetLength("--window", flags.window, options.interval, 10min, "the interval to 10m", options.window));
   UNIDLE_TRY(SetLength("--timeout", flags.timeout, 200ms, 5min, "0.2s to 5m", options.timeout));
   UNIDLE_TRY(SetLength("--rotate", flags.rotate, 1s, 7 * 24h, "1s to 7d", options.archive.rotate));
-  UNIDLE_TRY(SetLength("--keep", flags.keep, 1s, 3650 * 24h, "1s to 3650d", options.archive.keep));
+  UNIDLE_TRY(SetLength("--retention", flags.retention, 1s, 3650 * 24h, "1s to 3650d", options.archive.keep));
   return flags.once ? Print(UNIDLE_TRY(node::agent::SampleOnce(options))) : node::agent::Run(options);
 }
 
@@ -110,16 +110,17 @@ Subcommand AgentCommand() {
   constexpr const char* kNode = "Node";
   return {
       "agent",
-      "Report this node's GPUs, and the jobs and pods on them, to Prometheus or to files",
+      "Report a node's GPUs and their jobs, to Prometheus or to files",
       "  unidle agent --once\n"
       "  unidle agent --listen 0.0.0.0:9410\n"
-      "  unidle agent --output /shared/gpu-metrics --keep 30d",
+      "  unidle agent --output /shared/gpu-metrics --retention 30d",
       {
           {"--listen", &flags->listen, "[ADDRESS:]PORT",
            "Serve /metrics and /healthz; on loopback unless an address is given (9410, unless --output)", kOutput},
           {"--output", &flags->output, "FOLDER", "Append to files that unidle audit reads, once a window", kOutput},
           {"--rotate", &flags->rotate, "DURATION", "Start a new file, and compress the last, this often (1d)", kOutput},
-          {"--keep", &flags->keep, "DURATION", "Remove this node's files when they are this old (90d)", kOutput},
+          Formerly("--keep", {"--retention", &flags->retention, "DURATION",
+                              "Remove this node's files when they are this old (90d)", kOutput}),
           {"--once", &flags->once, "", "Print the metrics of one second, and end", kOutput},
           {"--interval", &flags->interval, "DURATION", "Between samples (5s)", kSampling},
           {"--window", &flags->window, "DURATION",

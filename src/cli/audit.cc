@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <memory>
 
+#include "advice/placeholders.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/output.h"
 #include "cli/sources.h"
 #include "cli/values.h"
 #include "clients/export_guide.h"
+#include "report/command_line.h"
 
 namespace unidle::cli {
 namespace {
@@ -23,6 +26,25 @@ struct AuditFlags {
   bool no_replay = false;
   bool how_to_export = false;
 };
+
+NamedSources NamesOf(SourceFlags sources, SiteFlags site) {
+  constexpr std::size_t kMostPaths = 8;
+  sources.prometheus = sources.prometheus.empty() ? "" : DisplayUrl(sources.prometheus);
+  std::vector<Option> options = sources.Options();
+  std::ranges::copy(site.Options(), std::back_inserter(options));
+  const auto given = [&](Words starts) {
+    std::vector<std::string> words = GivenWords(options);
+    std::erase_if(words, [&](const std::string& word) {
+      return std::ranges::none_of(starts, [&](std::string_view start) { return word.starts_with(start); });
+    });
+    return FlagsForShell(words);
+  };
+  const auto is_gone = [](const std::string& path) { return path.starts_with('-') || path.starts_with("/dev/"); };
+  const bool can_repeat = sources.paths.size() <= kMostPaths && std::ranges::none_of(sources.paths, is_gone);
+  return {.all = can_repeat ? given({""}) : "",
+          .prometheus = sources.prometheus.empty() ? "" : given({"--prometheus"}),
+          .kubernetes = given({"--kubeconfig", "--context"})};
+}
 
 Status RunCommand(const AuditFlags& flags) {
   if (flags.how_to_export) {
@@ -43,8 +65,12 @@ Status RunCommand(const AuditFlags& flags) {
   options.from = collected.from;
   options.to = collected.to;
   Progress progress;
-  const Result<Audit> audit = RunAudit(std::move(collected.records), options, progress);
+  Result<Audit> audit = RunAudit(std::move(collected.records), options, progress);
   progress.Clear();
+  // The JSON is the API's too, and does not depend on how the input was named.
+  if (audit && !flags.anonymize && !flags.output.json) {
+    FillInSources(NamesOf(flags.sources, flags.site), *audit);
+  }
   return audit ? Emit(*audit, flags.output) : std::unexpected(audit.error());
 }
 
@@ -71,7 +97,7 @@ Subcommand AuditCommand() {
           {"--csv", &flags->output.csv, "", "Print the ledger of each group as CSV", "Output"},
           {"--html", &flags->output.html, "FILE", "Also write a self-contained page", "Output"},
       });
-  return {"audit", "Account for every GPU-hour of a cluster, and say what to do first",
+  return {"audit", "Account for every GPU-hour, and say what to do first",
           "  unidle audit --slurm --prometheus http://localhost:9090 --html report.html\n"
           "  unidle audit exports/ --price h100=3.10,a100=1.80 --details\n"
           "  unidle audit jobs.csv --columns gpus=cards,duration=runtime:min --nodes 90x8",

@@ -14,21 +14,21 @@ Result<std::optional<std::int64_t>> Size(const char* flag, const std::string& te
 
 std::vector<Option> CacheFlags::Options(const char* group) {
   return {
-      {"--cache", &cache_, "DIR", "A folder on this node's own disk", group, true},
+      {"--cache", &cache_, "FOLDER", "A folder on this node's own disk", group, true},
       {"--cache-size", &cache_size_, "SIZE", "Evict sets to stay within this, such as 500GB", group, true},
       {"--keep-free", &keep_free_, "SIZE", "Evict sets to leave this free (5% of the disk, at most 1GiB)", group, true},
-      {prefix_ + "exclude", &excluded_, "PATTERN", "Leave out such names or paths, as in '*.log'; repeatable", group},
-      {prefix_ + "parallel", &parallel_, "N", "Requests to the source at once (32)", group}};
+      {"--stage-exclude", &excluded_, "PATTERN", "Leave out such names or paths, as in '*.log'", group},
+      {"--stage-parallel", &parallel_, "N", "Requests to the source at once (32)", group}};
 }
 
 Result<node::stage::StageOptions> CacheFlags::Read() const {
   if (cache_.empty()) {
-    return InputError("name a folder on this node's own disk with --cache DIR, or in UNIDLE_CACHE");
+    return InputError("name a folder on this node's own disk with --cache FOLDER, or in UNIDLE_CACHE");
   }
   node::stage::StageOptions options{.cache = cache_, .excluded = excluded_};
   options.limits.most_bytes = UNIDLE_TRY(Size("--cache-size", cache_size_));
   options.limits.keep_free_bytes = UNIDLE_TRY(Size("--keep-free", keep_free_));
-  const std::optional<int> threads = UNIDLE_TRY(WholeIfGiven((prefix_ + "parallel").c_str(), parallel_, 1, 256));
+  const std::optional<int> threads = UNIDLE_TRY(WholeIfGiven("--stage-parallel", parallel_, 1, 256));
   options.threads = static_cast<std::size_t>(threads.value_or(32));
   return options;
 }

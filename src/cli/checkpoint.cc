@@ -22,14 +22,15 @@ struct Flags {
 
 Status RunCommand(const Flags& flags) {
   const int pid = UNIDLE_TRY(WholeIfGiven("PID", flags.pid, 1, INT_MAX)).value_or(0);
-  const int keep = UNIDLE_TRY(WholeIfGiven("--keep", flags.keep, 1, kMostImages)).value_or(Checkpointing().keep);
+  const int keep =
+      UNIDLE_TRY(WholeIfGiven("--checkpoint-keep", flags.keep, 1, kMostImages)).value_or(Checkpointing().keep);
   if (flags.check) {
     const CheckpointCheck check = checkpoint::Check(pid, flags.folder);
     UNIDLE_TRY(Print(flags.json ? JsonReport(check) : TerminalReport(check)));
     return check.CanSave() ? Status() : ExternalError("the check failed");
   }
   if (pid == 0 || flags.folder.empty()) {
-    return InputError("name a process and a folder, as in: unidle checkpoint 4242 --dir images");
+    return InputError("name a process and a folder, as in: unidle checkpoint 4242 --checkpoint-dir images");
   }
   using checkpoint::Afterwards;
   const checkpoint::Image image =
@@ -44,14 +45,14 @@ Status RunCommand(const Flags& flags) {
 Subcommand CheckpointCommand() {
   const auto flags = std::make_shared<Flags>();
   return {"checkpoint",
-          "Save a running process and its children with CRIU, GPU state included",
+          "Save a running job with CRIU, GPU state included",
           "  unidle checkpoint 4242 --check\n"
-          "  unidle checkpoint 4242 --dir /scratch/images\n"
-          "  unidle checkpoint 4242 --dir /scratch/images --stop",
+          "  unidle checkpoint 4242 --checkpoint-dir /scratch/images\n"
+          "  unidle checkpoint 4242 --checkpoint-dir /scratch/images --stop",
           {{"pid", &flags->pid, "PID", "The job's first process"},
-           {"--dir", &flags->folder, "FOLDER", "For this job's images"},
+           Formerly("--dir", {"--checkpoint-dir", &flags->folder, "FOLDER", "For this job's images"}),
            {"--stop", &flags->stop, "", "End the job once its image is safe; otherwise it goes on"},
-           {"--keep", &flags->keep, "N", "Images to keep (2)"},
+           Formerly("--keep", {"--checkpoint-keep", &flags->keep, "N", "Images to keep (2)"}),
            {"--check", &flags->check, "", "Only say whether this machine and process can be saved, and why not"},
            {"--json", &flags->json, "", "Print JSON"}},
           [flags] { return RunCommand(*flags); }};

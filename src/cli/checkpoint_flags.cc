@@ -57,7 +57,7 @@ Status CheckTogether(CheckpointFlags& flags) {
     return InputError("--checkpoint-done is for a job that saves itself, without --criu");
   }
   if (!flags.mtbf.empty() && flags.every != "auto") {
-    return InputError("--mtbf goes with --checkpoint-every auto");
+    return InputError("--node-mttf goes with --checkpoint-every auto");
   }
   return CheckAddress("--warm-start", flags.warm_start);
 }
@@ -68,15 +68,16 @@ std::vector<Option> CheckpointFlags::Options() {
   return {
       {"--checkpoint-signal", &signal, "SIGNAL",
        "That makes the job save itself; with --criu, that makes unidle save it", kStopping},
-      {"--checkpoint-wait", &wait, "LENGTH", "The longest that a save takes (5m)", kStopping},
+      {"--checkpoint-wait", &wait, "DURATION", "The longest that a save takes (5m)", kStopping},
       {"--checkpoint-done", &done, "FILE", "That the job writes last, if it does not exit after saving", kStopping},
       {"--spot-notice", &spot, "CLOUD[=URL]", "Ask aws, gcp or azure whether this machine is being taken away",
        kStopping},
       {"--max-requeues", &max_requeues, "N", "Of a Slurm job (100)", kStopping},
       {"--criu", &criu, "", "Save the job as it is, and resume it when this command is run again", kCriu},
       {"--checkpoint-dir", &folder, "FOLDER", "For this job's images", kCriu},
-      {"--checkpoint-every", &every, "LENGTH", "Also save at this interval, or auto", kCriu},
-      {"--mtbf", &mtbf, "LENGTH", "The mean time between failures, for auto (24h)", kCriu},
+      {"--checkpoint-every", &every, "DURATION|auto", "Also save this often; auto is the Young/Daly optimum", kCriu},
+      Formerly("--mtbf",
+               {"--node-mttf", &mtbf, "DURATION", "Mean time between the node's failures, for auto (24h)", kCriu}),
       {"--checkpoint-keep", &keep, "N", "Images to keep (2)", kCriu},
       {"--warm-start", &warm_start, "URL", "Save a server once this answers, and start it from there next time", kCriu},
   };
@@ -93,7 +94,7 @@ Result<Checkpointing> CheckpointFlags::Settings() {
   settings.signal = ParseCheckpointSignal(signal).value_or(0);
   settings.wait = UNIDLE_TRY(LengthIfGiven("--checkpoint-wait", wait)).value_or(settings.wait);
   settings.every = UNIDLE_TRY(LengthIfGiven("--checkpoint-every", settings.every_auto ? "" : every));
-  settings.mtbf = UNIDLE_TRY(LengthIfGiven("--mtbf", mtbf)).value_or(settings.mtbf);
+  settings.mtbf = UNIDLE_TRY(LengthIfGiven("--node-mttf", mtbf)).value_or(settings.mtbf);
   settings.keep = UNIDLE_TRY(WholeIfGiven("--checkpoint-keep", keep, 1, kMostImages)).value_or(settings.keep);
   settings.max_requeues =
       UNIDLE_TRY(WholeIfGiven("--max-requeues", max_requeues, 0, 1'000'000)).value_or(settings.max_requeues);
@@ -101,17 +102,6 @@ Result<Checkpointing> CheckpointFlags::Settings() {
     settings.spot = UNIDLE_TRY(SpotFrom(spot));
   }
   return settings;
-}
-
-std::vector<std::string> CheckpointFlags::Words() {
-  std::vector<std::string> words;
-  for (const Option& option : Options()) {
-    if (IsGiven(option)) {
-      std::string* const* value = std::get_if<std::string*>(&option.target);
-      words.push_back(option.name + (value != nullptr ? "=" + **value : ""));
-    }
-  }
-  return words;
 }
 
 }  // namespace unidle::cli

@@ -18,8 +18,6 @@ struct CheckpointFlags {
 
   std::vector<Option> Options();
   Result<Checkpointing> Settings();
-  // Those that were given.
-  std::vector<std::string> Words();
 };
 
 }  // namespace unidle::cli

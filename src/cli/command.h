@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
 
@@ -17,7 +18,18 @@ struct Option {
   std::string help;
   std::string group = "Options";
   bool is_setting = false;  // Can also come from a UNIDLE_* variable or unidle.yaml.
+  std::string former;       // A name that it was released under. That still works, and is shown nowhere.
+
+  [[nodiscard]] bool is_flag() const { return name.starts_with('-'); }
+  [[nodiscard]] bool takes_value() const { return !std::holds_alternative<bool*>(target); }
+  [[nodiscard]] bool repeats() const { return std::holds_alternative<std::vector<std::string>*>(target); }
+  [[nodiscard]] bool IsNamed(std::string_view word) const { return word == name || (word == former && !word.empty()); }
 };
+
+inline Option Formerly(std::string name, Option option) {
+  option.former = std::move(name);
+  return option;
+}
 
 inline bool IsGiven(const Option& option) {
   return std::visit([]<typename Value>(const Value* value) { return *value != Value{}; }, option.target);
@@ -33,7 +45,18 @@ struct Subcommand {
   bool rest_needs_dashes = false;            // Only those after "--", since the command takes files too.
 };
 
-// In the order of --help.
+// The words that would give these options their present values again, with "--flag=value" as one.
+std::vector<std::string> GivenWords(const std::vector<Option>& options);
+// The names of their groups, in order.
+std::vector<std::string> GroupsOf(const std::vector<Option>& options);
+
+struct Audience {
+  std::string title;
+  std::vector<Subcommand> commands;
+};
+
+// Both are in the order of --help.
+std::vector<Audience> Audiences();
 std::vector<Subcommand> AllCommands();
 
 Subcommand AgentCommand();

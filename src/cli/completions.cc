@@ -14,9 +14,6 @@ namespace {
 
 using Commands = std::vector<Subcommand>;
 
-bool IsFlag(const Option& option) { return option.name.starts_with('-'); }
-bool TakesValue(const Option& option) { return !std::holds_alternative<bool*>(option.target); }
-
 // Of a value that is described as "comma|point", with spaces between; otherwise empty.
 std::string Choices(const Option& option) {
   std::string words = option.value_name;
@@ -45,10 +42,10 @@ std::string Bash(const Commands& commands) {
     names += command.name + " ";
     flags += fmt::format("    {}) words='--help", command.name);
     for (const Option& option : command.options) {
-      flags += IsFlag(option) ? " " + option.name : "";
+      flags += option.is_flag() ? " " + option.name : "";
       if (!Choices(option).empty()) {
         values += fmt::format("      '{} {}') words='{}' ;;\n", command.name,
-                              IsFlag(option) ? option.name : command.name, Choices(option));
+                              option.is_flag() ? option.name : command.name, Choices(option));
       }
     }
     flags += "' ;;\n";
@@ -85,10 +82,9 @@ std::string Zsh(const Commands& commands) {
     std::string rest = "_files";
     for (const Option& option : command.options) {
       const std::string action = Choices(option).empty() ? "_files" : "(" + Choices(option) + ")";
-      if (IsFlag(option)) {
-        const bool repeats = std::holds_alternative<std::vector<std::string>*>(option.target);
-        cases += fmt::format(" \\\n      '{}{}[{}]{}'", repeats ? "*" : "", option.name, inside(option.help),
-                             TakesValue(option) ? ":" + inside(option.value_name) + ":" + action : "");
+      if (option.is_flag()) {
+        cases += fmt::format(" \\\n      '{}{}[{}]{}'", option.repeats() ? "*" : "", option.name, inside(option.help),
+                             option.takes_value() ? ":" + inside(option.value_name) + ":" + action : "");
       } else {
         rest = action;
       }
@@ -121,7 +117,8 @@ std::string Fish(const Commands& commands) {
                           inside(command.summary));
     for (const Option& option : command.options) {
       const std::string choices = Choices(option).empty() ? "" : " -f -a '" + Choices(option) + "'";
-      const std::string flag = IsFlag(option) ? " -l " + option.name.substr(2) + (TakesValue(option) ? " -r" : "") : "";
+      const std::string flag =
+          option.is_flag() ? " -l " + option.name.substr(2) + (option.takes_value() ? " -r" : "") : "";
       if (!(flag + choices).empty()) {
         script += fmt::format("complete -c unidle -n 'contains -- {} (commandline -opc)[2]'{}{} -d '{}'\n",
                               command.name, flag, choices, inside(option.help));
@@ -145,7 +142,7 @@ Status RunCommand(const std::string& shell) {
 Subcommand CompletionsCommand() {
   const auto shell = std::make_shared<std::string>();
   return {"completions",
-          "Print a script that completes commands and flags in your shell",
+          "Print a script that completes commands and flags in a shell",
           "  source <(unidle completions bash)\n"
           "  unidle completions zsh > ~/.zfunc/_unidle\n"
           "  unidle completions fish > ~/.config/fish/completions/unidle.fish",

@@ -1,6 +1,7 @@
 #include <iostream>
 #include <memory>
 
+#include "advice/placeholders.h"
 #include "base/escape.h"
 #include "cli/command.h"
 #include "cli/output.h"
@@ -36,6 +37,9 @@ Status RunCommand(const DemoFlags& flags) {
       UNIDLE_TRY(RunAudit(std::move(records), {.from = cluster.period.from, .to = cluster.period.to}, progress));
   audit.synthetic = true;
   progress.Clear();
+  if (!flags.output.json) {
+    FillInSources({.all = ForShell(flags.out)}, audit);
+  }
   OutputFlags output = flags.output;
   output.html = std::filesystem::path(flags.out) / "report.html";
   UNIDLE_TRY(Emit(audit, output, planted));
@@ -49,9 +53,9 @@ Subcommand DemoCommand() {
   const auto flags = std::make_shared<DemoFlags>();
   return {"demo",
           "Make up a month of a cluster, and audit it",
-          "  unidle demo\n  unidle demo --gpus 256 --days 7 --out /tmp/demo",
+          "  unidle demo\n  unidle demo --gpus 128 --days 7 --output week",
           {
-              {"--out", &flags->out, "DIR", "Folder for the exports and report.html (unidle-demo)"},
+              Formerly("--out", {"--output", &flags->out, "FOLDER", "For the exports and report.html (unidle-demo)"}),
               {"--gpus", &flags->gpus, "N", "Size of the cluster (64)"},
               {"--days", &flags->days, "N", "Length of its history (30)"},
               {"--seed", &flags->seed, "N", "The same seed gives the same cluster (1)"},

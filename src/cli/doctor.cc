@@ -38,7 +38,7 @@ Status RunCommand(const DoctorFlags& flags) {
     checkup.push_back(
         {"cluster", Health::kMissing,
          FindProgram("scontrol").empty() ? "none was named" : "Slurm's commands are here, and were not run",
-         "Add --slurm or --kubernetes, and --prometheus URL"});
+         "Name one, with this or with --kubernetes: unidle doctor --slurm --prometheus URL"});
   }
   UNIDLE_TRY(Print(flags.json ? JsonReport(checkup) : TerminalReport(checkup)));
   return IsSound(checkup) ? Status() : ExternalError("something is broken");
@@ -58,7 +58,7 @@ Subcommand DoctorCommand() {
     option.help = option.name == "--kubernetes" ? "Ask the cluster of the kubeconfig" : option.help;
     option.help = option.name == "--prometheus" ? "Ask which GPU metrics it has" : option.help;
   }
-  return {"doctor", "Say what this machine and cluster offer, what is missing, and how to get it",
+  return {"doctor", "Say what this machine and cluster lack, and how to get it",
           "  unidle doctor\n"
           "  srun --gpus 1 unidle doctor --python .venv/bin/python\n"
           "  unidle doctor --slurm --prometheus http://localhost:9090",

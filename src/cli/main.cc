@@ -4,8 +4,10 @@
 #include "base/escape.h"
 #include "base/process_setup.h"
 #include "cli/command.h"
+#include "cli/help.h"
 #include "cli/output.h"
 #include "cli/settings.h"
+#include "cli/typos.h"
 
 namespace unidle::cli {
 namespace {
@@ -15,22 +17,18 @@ constexpr int kBadInput = 2;
 constexpr int kGateFailed = 3;
 
 void Describe(const Subcommand& command, CLI::App& app) {
-  app.footer("Examples:\n" + command.examples);
   for (const Option& option : command.options) {
-    CLI::Option* added = nullptr;
+    const std::string names = option.name + (option.former.empty() ? "" : "," + option.former);
     if (bool* const* flag = std::get_if<bool*>(&option.target)) {
-      added = app.add_flag(option.name, **flag, option.help);
+      app.add_flag(names, **flag);
     } else if (std::string* const* text = std::get_if<std::string*>(&option.target)) {
-      added = app.add_option(option.name, **text, option.help)->type_name(option.value_name);
+      app.add_option(names, **text)->type_name(option.value_name);
     } else {
-      added = app.add_option(option.name, *std::get<std::vector<std::string>*>(option.target), option.help)
-                  ->type_name(option.value_name);
       // A flag that can be repeated takes one value each time, and leaves the files after it alone.
-      if (option.name.starts_with('-')) {
-        added->allow_extra_args(false);
-      }
+      app.add_option(names, *std::get<std::vector<std::string>*>(option.target))
+          ->type_name(option.value_name)
+          ->allow_extra_args(!option.is_flag());
     }
-    added->group(option.group);
   }
 }
 
@@ -38,8 +36,9 @@ void Describe(const Subcommand& command, CLI::App& app) {
 int TakeRest(const Subcommand& command, int argc, char** argv) {
   int at = 2;
   while (at < argc && (argv[at][0] == '-' || command.rest_needs_dashes) && std::string_view(argv[at]) != "--") {
-    const auto option = std::ranges::find(command.options, argv[at], &Option::name);
-    at += option != command.options.end() && !std::holds_alternative<bool*>(option->target) ? 2 : 1;
+    const auto option =
+        std::ranges::find_if(command.options, [&](const Option& each) { return each.IsNamed(argv[at]); });
+    at += option != command.options.end() && option->takes_value() ? 2 : 1;
   }
   if (at < argc) {
     command.rest->assign(argv + at + (std::string_view(argv[at]) == "--" ? 1 : 0), argv + argc);
@@ -55,36 +54,45 @@ int Fail(const Error& error) {
   return error.kind == ErrorKind::kExternal ? kOutsideFailure : kBadInput;
 }
 
-int Main(int argc, char** argv) {
-  CLI::App app("unidle shows where a cluster's GPU-hours go, and what to do about it.", "unidle");
-  app.set_version_flag("--version", "unidle " UNIDLE_VERSION);
-  app.require_subcommand(0, 1);
-  app.get_formatter()->column_width(34);
-  const std::vector<Subcommand> commands = AllCommands();
-  for (const Subcommand& command : commands) {
-    Describe(command, *app.add_subcommand(command.name, command.summary));
-    if (command.rest != nullptr && argc > 1 && command.name == argv[1]) {
-      argc = TakeRest(command, argc, argv);
-    }
-  }
+Status Run(const Subcommand& command, const std::vector<Subcommand>& commands, int argc, char** argv) {
+  CLI::App app;
+  Describe(command, app);
   try {
-    app.parse(argc, argv);
+    app.parse((command.rest == nullptr ? argc : TakeRest(command, argc, argv)) - 1, argv + 1);
+  } catch (const CLI::CallForHelp&) {
+    return Print(HelpOf(command));
   } catch (const CLI::ParseError& error) {
-    return error.get_exit_code() == 0 ? app.exit(error)
-                                      : Fail({ErrorKind::kInput, std::string(error.what()) + "; see --help"});
+    const std::vector<std::string> left = app.remaining();
+    const auto flag =
+        std::ranges::find_if(left, [](const auto& word) { return word.starts_with('-') && word != "--"; });
+    return InputError(flag != left.end() && flag->size() > 1
+                          ? NoSuchFlag(*flag, command, commands)
+                          : std::string(error.what()) + "; see unidle " + command.name + " --help");
   }
-  for (const Subcommand& command : commands) {
-    if (!app.got_subcommand(command.name)) {
-      continue;
-    }
-    Status status = ApplySettings(command.options);
-    if (status) {
-      status = command.run();
-    }
-    return status ? 0 : Fail(status.error());
+  UNIDLE_TRY(ApplySettings(command.options));
+  return command.run();
+}
+
+Status Dispatch(int argc, char** argv) {
+  const std::string_view first = argv[1];
+  if (first == "--help" || first == "-h") {
+    return Print(Overview());
   }
-  std::cerr << app.help();
-  return kBadInput;
+  if (first == "--version") {
+    return Print("unidle " UNIDLE_VERSION "\n");
+  }
+  const std::vector<Subcommand> commands = AllCommands();
+  const auto command = std::ranges::find(commands, first, &Subcommand::name);
+  return command == commands.end() ? InputError(NoSuchCommand(first, commands)) : Run(*command, commands, argc, argv);
+}
+
+int Main(int argc, char** argv) {
+  if (argc < 2) {
+    std::cerr << Overview();
+    return kBadInput;
+  }
+  const Status status = Dispatch(argc, argv);
+  return status ? 0 : Fail(status.error());
 }
 
 }  // namespace

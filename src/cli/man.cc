@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cctype>
 
 #include "base/text.h"
 #include "cli/command.h"
@@ -25,8 +26,7 @@ A setting comes from its flag, then from a variable such as
 then from
 .I unidle.yaml
 in the current folder.
-Lengths of time read as 90s, 30m, 48h or 7d.
-.SH COMMANDS
+Durations read as 90s, 30m, 48h or 7d.
 )";
 
 constexpr const char* kClosing = R"(.SH EXIT STATUS
@@ -84,18 +84,12 @@ std::string SectionOf(const Subcommand& command) {
     text += ForRoff(line) + "\n";
   }
   text += ".EE\n";
-  std::vector<std::string> groups;
-  for (const Option& option : command.options) {
-    if (std::ranges::count(groups, option.group) == 0) {
-      groups.push_back(option.group);
-    }
-  }
+  const std::vector<std::string> groups = GroupsOf(command.options);
   for (const std::string& group : groups) {
     text += groups.size() > 1 ? ".PP\n" + ForRoff(group) + ":\n" : "";
     for (const Option& option : command.options) {
       if (option.group == group) {
-        text += fmt::format(".TP\n{}\\fI{}\\fR\n{}\n",
-                            option.name.starts_with('-') ? "\\fB" + ForRoff(option.name) + "\\fR " : "",
+        text += fmt::format(".TP\n{}\\fI{}\\fR\n{}\n", option.is_flag() ? "\\fB" + ForRoff(option.name) + "\\fR " : "",
                             ForRoff(option.value_name), ForRoff(option.help));
       }
     }
@@ -105,8 +99,14 @@ std::string SectionOf(const Subcommand& command) {
 
 Status RunCommand() {
   std::string page = kOpening;
-  for (const Subcommand& command : AllCommands()) {
-    page += SectionOf(command);
+  for (const Audience& audience : Audiences()) {
+    std::string heading = audience.title;
+    std::ranges::transform(heading, heading.begin(),
+                           [](unsigned char c) { return static_cast<char>(std::toupper(c)); });
+    page += ".SH " + heading + "\n";
+    for (const Subcommand& command : audience.commands) {
+      page += SectionOf(command);
+    }
   }
   return Print(page + kClosing);
 }

@@ -97,7 +97,7 @@ Subcommand PackCommand() {
   constexpr const char* kProtocol = "The protocol of the FGD paper";
   return {
       "pack",
-      "Put pods on nodes under several placement policies, and compare how full they get",
+      "Compare how full each placement policy gets a cluster",
       "  unidle pack nodes.csv pods.csv\n"
       "  unidle pack nodes.csv pods.csv --policy unidle --placements placed.csv\n"
       "  unidle pack nodes.csv pods.csv --protocol --html packing.html",

@@ -149,10 +149,10 @@ std::vector<Option> WorkloadFlags::Options() {
       {"--output-tokens", &output_tokens, "N", "Of its answer (256)", kServing},
       {"--batch", &batch, "N", "Requests in flight", kServing},
       {"--kv-precision", &kv_precision, "TYPE", "Of the cache: bf16 (the default) or fp8", kServing},
-      {"--ttft", &ttft, "TIME", "Limit on the time to the first token, such as 500ms", kServing},
-      {"--tpot", &tpot, "TIME", "Limit on the time for each later token", kServing},
+      {"--ttft", &ttft, "DURATION", "Limit on the time to the first token, such as 500ms", kServing},
+      {"--tpot", &tpot, "DURATION", "Limit on the time for each later token", kServing},
       {"--dry-run-steps", &dry_run_steps, "N", "Optimizer steps to record (3)", kDryRun},
-      {"--dry-run-timeout", &dry_run_timeout, "TIME", "How long that may take (10m)", kDryRun},
+      {"--dry-run-timeout", &dry_run_timeout, "DURATION", "How long that may take (10m)", kDryRun},
   };
 }
 

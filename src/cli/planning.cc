@@ -26,6 +26,16 @@ void LimitCount(const WorkloadFlags& workload, const MarketFlags& market, PlanVi
   }
 }
 
+std::vector<std::string> Asked(WorkloadFlags workload, MarketFlags market, const std::string& calibrate) {
+  workload.model = workload.config.empty() ? workload.model : "config.json";
+  std::vector<std::string> words = GivenWords(workload.Options());
+  std::ranges::move(GivenWords(market.Options()), std::back_inserter(words));
+  if (!calibrate.empty()) {
+    words.push_back("--calibrate=" + calibrate);
+  }
+  return words;
+}
+
 }  // namespace
 
 Result<PlanView> MakePlan(WorkloadFlags& workload, const MarketFlags& market, std::span<const GpuModel> table,
@@ -33,6 +43,7 @@ Result<PlanView> MakePlan(WorkloadFlags& workload, const MarketFlags& market, st
   const std::string& currency = market.money.currency;
   PlanView view{.model = workload.model,
                 .command = workload.command,
+                .asked = Asked(workload, market, calibrate),
                 .allocator = workload.allocator,
                 .currency = currency.empty() ? "USD" : currency};
   const Status described = market.Describe(table, view.request, view.notes);

@@ -134,7 +134,7 @@ Subcommand ProfileCommand() {
   };
   std::ranges::move(flags->money.Options("Output"), std::back_inserter(options));
   std::ranges::move(flags->work.Options(), std::back_inserter(options));
-  return {"profile", "Say where a step's time goes, from profiler traces, and what to change",
+  return {"profile", "Say from traces where a step's time goes, and what to change",
           "  unidle profile trace.json.gz\n"
           "  unidle profile traces/ --html profile.html --parameters 7B --tokens-per-step 512k\n"
           "  unidle profile --compare before/ after/ --fail-if 'step_ms>+5%'\n"

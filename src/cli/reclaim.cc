@@ -190,9 +190,10 @@ Subcommand ReclaimCommand() {
   constexpr const char* kCluster = "Cluster";
   return {
       "reclaim",
-      "Warn the owners of jobs whose GPUs are idle, and then take the GPUs back",
+      "Warn the owners of idle GPUs, and then take the GPUs back",
       "  unidle reclaim --slurm --prometheus http://prometheus:9090 --idle-for 1h --kind interactive\n"
-      "  unidle reclaim --kubernetes --prometheus URL --config rules.yaml --journal reclaim.db --apply --every 5m\n"
+      "  unidle reclaim --kubernetes --prometheus http://prometheus:9090 --config rules.yaml --journal reclaim.db "
+      "--apply --every 5m\n"
       "  unidle reclaim --history --journal reclaim.db",
       {
           {"--apply", &flags->apply, "", "Warn and stop jobs; without it, only say what would be done"},

@@ -29,8 +29,8 @@ std::vector<Option> Harmless(std::vector<Option> options) {
   return options;
 }
 
-std::string KeyOf(const Option& option) {
-  std::string key = option.name.substr(2);
+std::string KeyOf(const std::string& flag) {
+  std::string key = flag.substr(2);
   std::ranges::replace(key, '-', '_');
   return key;
 }
@@ -39,8 +39,12 @@ std::vector<BodyKey> KeysOf(const std::vector<Option>& options) {
   std::vector<BodyKey> keys;
   keys.reserve(options.size());
   for (const Option& option : options) {
-    keys.push_back({KeyOf(option), static_cast<BodyKey::Type>(option.target.index()),
-                    option.value_name.empty() ? option.help : option.value_name + ": " + option.help});
+    const auto type = static_cast<BodyKey::Type>(option.target.index());
+    keys.push_back(
+        {KeyOf(option.name), type, option.value_name.empty() ? option.help : option.value_name + ": " + option.help});
+    if (!option.former.empty()) {
+      keys.push_back({KeyOf(option.former), type, "The former name of " + KeyOf(option.name)});
+    }
   }
   return keys;
 }
@@ -75,15 +79,15 @@ Status Set(const Option& option, std::string_view key, Json value) {
 }
 
 Status SetAll(const Body& body, const std::vector<Option>& options) {
-  std::vector<std::string> keys(options.size());
-  std::ranges::transform(options, keys.begin(), KeyOf);
   for (const auto& [key, value] : body) {
-    const auto found = std::ranges::find(keys, key);
-    if (found == keys.end()) {
+    const auto found = std::ranges::find_if(options, [&wanted = key](const Option& option) {
+      return KeyOf(option.name) == wanted || (!option.former.empty() && KeyOf(option.former) == wanted);
+    });
+    if (found == options.end()) {
       return InputError(Quoted(key) + " is no key of this request; see /api/v1/openapi.json");
     }
     if (value.present()) {
-      UNIDLE_TRY(Set(options[static_cast<std::size_t>(found - keys.begin())], key, value));
+      UNIDLE_TRY(Set(*found, key, value));
     }
   }
   return {};

@@ -58,7 +58,7 @@ Status RunCommand(RunFlags& flags) {
     return InputError("name a command, as in: unidle run -- python train.py");
   }
   if (!flags.probe_time.empty() && !(flags.probe && ParseDuration(flags.probe_time) > Duration{})) {
-    return InputError(flags.probe ? "--probe-time " + Quoted(flags.probe_time) + ": write a length such as 90s or 5m"
+    return InputError(flags.probe ? "--probe-time " + Quoted(flags.probe_time) + ": write a duration such as 90s or 5m"
                                   : "--probe-time goes with --probe");
   }
   if (flags.trace && flags.no_hook) {
@@ -112,7 +112,7 @@ Subcommand RunJobCommand() {
       {"--no-hook", &flags->no_hook, "", "Stay out of Python: sample only the GPUs and the processes"},
       {"--trace", &flags->trace, "", "Also profile a few steps; CUPTI can leave the job 10 to 20% slower", kTracing},
       {"--probe", &flags->probe, "", "Profile a few steps, then end the job", kTracing},
-      {"--probe-time", &flags->probe_time, "LENGTH", "End it by then in any case (10m for PyTorch, else 30s)",
+      {"--probe-time", &flags->probe_time, "DURATION", "End it by then in any case (10m for PyTorch, else 30s)",
        kTracing},
       {"--trace-after", &flags->trace_after, "STEPS", "Of warm-up (10)", kTracing},
       {"--trace-steps", &flags->trace_steps, "STEPS", "To profile (5)", kTracing},
@@ -125,12 +125,12 @@ Subcommand RunJobCommand() {
   std::ranges::move(flags->data.Options(), std::back_inserter(options));
   std::ranges::move(flags->work.Options(), std::back_inserter(options));
   return {"run",
-          "Run a command unchanged, and say what wastes its GPUs: unidle run [OPTIONS] -- COMMAND...",
+          "Run a command unchanged, and say what wastes its GPUs",
           "  unidle run -- python train.py\n"
-          "  unidle run --probe --html run.html -- torchrun --nproc-per-node 4 train.py\n"
+          "  unidle run --probe --html run.html -- torchrun --nproc-per-node 2 train.py\n"
           "  srun unidle run --report run.json -- python train.py\n"
           "  srun unidle run --checkpoint-signal USR1 -- python train.py\n"
-          "  unidle run --criu --checkpoint-dir images --checkpoint-every auto -- python train.py",
+          "  unidle run --criu --checkpoint-dir /shared/images --checkpoint-every auto -- python train.py",
           options,
           [flags] { return RunCommand(*flags); },
           &flags->command};

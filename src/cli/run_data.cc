@@ -92,7 +92,7 @@ std::vector<Option> DataFlags::Options() {
        {"--drain-deletes", &drain_deletes, "", "Delete in REMOTE what the job deletes, once newer files are safe",
         kDraining},
        {"--drain-clean", &drain_clean, "", "Empty LOCAL at the end, once all is safe", kDraining},
-       {"--drain-patience", &drain_patience, "LENGTH", "How long to retry after the job's end (5m)", kDraining}});
+       {"--drain-patience", &drain_patience, "DURATION", "How long to retry after the job's end (5m)", kDraining}});
   return options;
 }
 
@@ -108,7 +108,7 @@ Status DataFlags::Apply(node::WrapOptions& options) {
   }
   const std::optional<Duration> patience = ParseDuration(drain_patience.empty() ? "5m" : drain_patience);
   if (!patience) {
-    return InputError("--drain-patience " + Quoted(drain_patience) + ": write a length such as 90s or 5m");
+    return InputError("--drain-patience " + Quoted(drain_patience) + ": write a duration such as 90s or 5m");
   }
   stage::StageOptions staging;
   if (!sources.empty()) {

@@ -12,7 +12,7 @@ namespace unidle::cli {
 // The flags of `unidle run` that move a job's data.
 struct DataFlags {
   std::vector<std::string> sources;
-  CacheFlags cache{"--stage-"};
+  CacheFlags cache;
   std::vector<std::string> drains;
   std::string drain_patience;
   bool drain_no_fetch = false;

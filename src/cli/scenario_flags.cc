@@ -13,15 +13,15 @@ namespace {
 using replay::Lever;
 using replay::Scenario;
 
-std::string FlagOf(const Lever& lever) {
-  std::string flag = lever.key == "queues" ? "--queue" : "--" + std::string(lever.key);
+std::string FlagOf(std::string_view key) {
+  std::string flag = key == "queues" ? "--queue" : "--" + std::string(key);
   std::ranges::replace(flag, '_', '-');
   return flag;
 }
 
 Status SetFlag(const Lever& lever, const YamlNode& value, Scenario& scenario) {
   const Status status = Set(lever, value, scenario);
-  return status ? status : InputError(FlagOf(lever) + " " + status.error().message);
+  return status ? status : InputError(FlagOf(lever.key) + " " + status.error().message);
 }
 
 }  // namespace
@@ -34,8 +34,9 @@ std::vector<Option> ScenarioFlags::Options() {
       {"--vary", &vary_, "LEVER=A,B,...", "One scenario for each value, such as reclaim-idle=30m,2h", "Scenarios"}};
   for (const Lever& lever : replay::Levers()) {
     Value& value = values_.emplace_back();
-    Option& option = options.emplace_back(FlagOf(lever), &value.text, std::string(lever.value_name),
+    Option& option = options.emplace_back(FlagOf(lever.key), &value.text, std::string(lever.value_name),
                                           std::string(lever.help), std::string(lever.group));
+    option.former = lever.former.empty() ? "" : FlagOf(lever.former);
     if (lever.value_name.empty()) {
       option.target = &value.on;
     } else if (lever.key == "queues") {

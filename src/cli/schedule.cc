@@ -169,7 +169,7 @@ Subcommand ScheduleCommand() {
   constexpr const char* kCluster = "Cluster";
   return {
       "schedule",
-      "Be the Kubernetes scheduler of the pods that name unidle, or show what that would gain",
+      "Pack pods onto Kubernetes' GPUs, or show what that would gain",
       "  unidle schedule --shadow --duration 1h\n"
       "  unidle schedule --queue vision,quota=32 --queue speech,quota=16 --listen 8080\n"
       "  unidle schedule --explain vision/train-0\n"
@@ -200,9 +200,9 @@ Subcommand ScheduleCommand() {
           {"--reserve-cpus", &flags->reserve_cpus, "N",
            "Pods with no GPU must leave this many CPUs for each free GPU (learnt)", kRules},
           {"--reserve-memory", &flags->reserve_memory, "SIZE", "And this much memory, such as 32GiB (learnt)", kRules},
-          {"--kubeconfig", &flags->kubeconfig, "FILE", "Otherwise as kubectl finds it, or the pod's service account",
-           kCluster},
-          {"--context", &flags->context, "NAME", "Of the kubeconfig", kCluster},
+          {"--kubeconfig", &flags->kubeconfig, "FILE",
+           "In place of $KUBECONFIG, ~/.kube/config or the pod's service account", kCluster},
+          {"--context", &flags->context, "NAME", "In place of the kubeconfig's current context", kCluster},
           {"--scheduler-name", &flags->name, "NAME", "The schedulerName of our pods (unidle)", kCluster},
           {"--home-namespace", &flags->home, "NAME",
            "Holds the Lease and the ConfigMap of queues (where the Lease is, else kube-system)", kCluster},

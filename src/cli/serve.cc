@@ -166,7 +166,7 @@ Subcommand ServeCommand() {
        {"--every", &flags->every, "DURATION", "Time between readings of live sources (1m)", kStore},
        {"--retention", &flags->retention, "DURATION", "Delete history that is older (never)", kStore, true},
        {"--once", &flags->once, "", "Store the files and one reading, and exit", kStore},
-       {"--listen", &flags->listen, "ADDRESS", "PORT or IP:PORT (127.0.0.1:9470)", kAccess},
+       {"--listen", &flags->listen, "[ADDRESS:]PORT", "On loopback unless an address is given (9470)", kAccess},
        {"--token-file", &flags->token_file, "FILE", "A token on each line, perhaps with accounts=A,B", kAccess},
        {"--tls-cert", &flags->tls_cert, "FILE", "The certificate and its chain, in PEM", kAccess},
        {"--tls-key", &flags->tls_key, "FILE", "Its key", kAccess},

@@ -131,7 +131,7 @@ Result<Collected> Collect(const SourceFlags& flags) {
   if (flags.paths.empty() && !flags.is_live()) {
     return InputError(
         "nothing to read: name files or a folder, or give --slurm, --kubernetes or --prometheus URL. See "
-        "--how-to-export, or try 'unidle demo'");
+        "'unidle audit --how-to-export', or try 'unidle demo'");
   }
   Collected collected;
   Records& records = collected.records;

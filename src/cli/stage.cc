@@ -18,7 +18,7 @@ namespace {
 
 struct StageFlags {
   std::string source;
-  CacheFlags cache{"--"};
+  CacheFlags cache;
   std::string hold;
   bool json = false;
   bool quiet = false;
@@ -55,6 +55,10 @@ Subcommand StageCommand() {
   std::vector<Option> options = {
       {"source", &flags->source, "SOURCE", "A folder, a file, or an rclone remote such as store:bucket/path"}};
   std::ranges::move(flags->cache.Options("Options"), std::back_inserter(options));
+  for (const auto& [name, former] :
+       {std::pair("--stage-exclude", "--exclude"), std::pair("--stage-parallel", "--parallel")}) {
+    std::ranges::find(options, name, &Option::name)->former = former;
+  }
   options.insert(options.end(),
                  {{"--hold", &flags->hold, "PID", "Keep the copy as it is until this process ends, as in --hold $$"},
                   {"--quiet", &flags->quiet, "", "Print no summary on standard error"},

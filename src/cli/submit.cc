@@ -35,7 +35,7 @@ constexpr double kStartS = 15 * 60;
 constexpr double kLongestS = 3650.0 * 86400;
 
 struct SubmitFlags {
-  std::string plan, to, option, name, image, account, workdir, launcher, gpu_type, time_limit, cpus, memory;
+  std::string plan, target, option, name, image, account, workdir, launcher, gpu_type, time_limit, cpus, memory;
   std::vector<std::string> command, mounts, variables;
   std::string partition, qos;
   std::string name_space, scheduler, queue, pod_group, gpu_label, kubeconfig, context;
@@ -104,7 +104,7 @@ Status AddCheckpointing(SubmitFlags& flags, std::string_view target, Submission&
     return InputError("checkpoints are for Slurm and Kubernetes; SkyPilot restarts a job by its own rules");
   }
   submission.wrapper = {flags.unidle.empty() ? "unidle" : flags.unidle, "run"};
-  std::ranges::move(flags.saving.Words(), std::back_inserter(submission.wrapper));
+  std::ranges::move(GivenWords(flags.saving.Options()), std::back_inserter(submission.wrapper));
   submission.wrapper.emplace_back("--");
   if (!submission.checkpointing.criu) {
     return {};
@@ -190,7 +190,7 @@ Result<Outcome> ToKubernetes(const SubmitFlags& flags, const Submission& submiss
   if (submission.choice.nodes > 1 && flags.scheduler.empty() && flags.queue.empty() && group == 0) {
     notes.Warn(
         "no_gang_scheduler",
-        "the default scheduler may start some pods and not the others; see --queue, --scheduler and --pod-group");
+        "the default scheduler may start some pods and not the others; see --queue, --scheduler-name and --pod-group");
   }
   if (flags.apply) {
     const KubeConnection connection = UNIDLE_TRY(LoadKubeConnection(flags.kubeconfig, flags.context));
@@ -214,12 +214,23 @@ Result<Outcome> Submit(const SubmitFlags& flags, std::string_view target, const 
   return outcome;
 }
 
+// A job can be printed on a machine that reaches no cluster.
+void NameCluster(const SubmitFlags& flags, Submitted& submitted) {
+  if (submitted.target == "slurm") {
+    submitted.cluster = controller::SlurmClusterName();
+  } else if (submitted.target == "kubernetes") {
+    const KubeConnection found = FindKubeCluster(flags.kubeconfig, flags.context).value_or(KubeConnection());
+    submitted.cluster = DisplayUrl(found.server);
+    submitted.context = found.context;
+  }
+}
+
 Status RunCommand(SubmitFlags& flags, const std::vector<Option>& options) {
-  if (flags.plan.empty() || flags.to.empty()) {
-    return InputError("name a saved plan, and where to run it: --to slurm, kubernetes or skypilot");
+  if (flags.plan.empty() || flags.target.empty()) {
+    return InputError("name a saved plan, and where to run it: --target slurm, kubernetes or skypilot");
   }
   const std::string_view target =
-      kTargets[UNIDLE_TRY(OneOf("--to", flags.to == "k8s" ? "kubernetes" : flags.to, kTargets))];
+      kTargets[UNIDLE_TRY(OneOf("--target", flags.target == "k8s" ? "kubernetes" : flags.target, kTargets))];
   for (const Option& option : options) {
     if (IsOneOf(option.group, {kSlurm, kKubernetes}) && Lower(option.group) != target && IsGiven(option)) {
       return InputError(fmt::format("{} is for {}", option.name, option.group));
@@ -235,14 +246,15 @@ Status RunCommand(SubmitFlags& flags, const std::vector<Option>& options) {
   const Result<Outcome> outcome = Submit(flags, target, submission, notes);
   std::cerr << TerminalWarnings(notes);
   UNIDLE_TRY(outcome);
-  const std::string submitted = fmt::format("Submitted {} to {}", ForTerminal(outcome->id), target);
-  const std::string plain = flags.apply ? submitted + "\n" : outcome->text;
-  const Status printed = Print(
-      flags.json ? SubmissionJson(
-                       {std::string(target), submission.name, outcome->text, outcome->id, submission.minutes}, notes)
-                 : plain);
+  Submitted submitted{std::string(target), submission.name, outcome->text, outcome->id, submission.minutes};
+  if (flags.json) {
+    NameCluster(flags, submitted);
+  }
+  const std::string done = fmt::format("Submitted {} to {}", ForTerminal(outcome->id), target);
+  const std::string plain = flags.apply ? done + "\n" : outcome->text;
+  const Status printed = Print(flags.json ? SubmissionJson(submitted, notes) : plain);
   // Or it would be submitted again.
-  return printed || !flags.apply ? printed : ExternalError(submitted + ", but " + printed.error().message);
+  return printed || !flags.apply ? printed : ExternalError(done + ", but " + printed.error().message);
 }
 
 }  // namespace
@@ -251,8 +263,8 @@ Subcommand SubmitCommand() {
   const auto flags = std::make_shared<SubmitFlags>();
   constexpr const char* kJob = "The job";
   std::vector<Option> options = {
-      {"plan", &flags->plan, "PLAN", "From unidle plan --save, or - for its --json"},
-      {"--to", &flags->to, "NAME", "slurm, kubernetes or skypilot"},
+      {"plan", &flags->plan, "PLAN", "From unidle plan --report, or - for its --json"},
+      Formerly("--to", {"--target", &flags->target, "slurm|kubernetes|skypilot", "Where it runs"}),
       {"--option", &flags->option, "N", "Which of the plan's options (1)"},
       {"--apply", &flags->apply, "", "Submit it; otherwise it is only printed"},
       {"--force", &flags->force, "", "Even if it is predicted not to fit"},
@@ -265,7 +277,7 @@ Subcommand SubmitCommand() {
       {"--account", &flags->account, "NAME", "Slurm's account, a service account, or a cloud label", kJob},
       {"--launcher", &flags->launcher, "NAME", "auto (the default), torchrun or none", kJob},
       {"--gpu-type", &flags->gpu_type, "NAME", "The cluster's name for the GPU, or any", kJob},
-      {"--time-limit", &flags->time_limit, "TIME", "Instead of the plan's", kJob},
+      {"--time-limit", &flags->time_limit, "DURATION", "Instead of the plan's", kJob},
       {"--cpus", &flags->cpus, "N", "For each node, likewise", kJob},
       {"--memory", &flags->memory, "SIZE", "For each node, likewise", kJob},
       {"--unidle", &flags->unidle, "PATH", "Where the job finds unidle, for checkpoints (on its PATH)", kJob},
@@ -274,20 +286,21 @@ Subcommand SubmitCommand() {
       {"--pyxis", &flags->pyxis, "", "Run the image with Pyxis, not Apptainer", kSlurm},
       {"--namespace", &flags->name_space, "NAME", "Instead of the context's", kKubernetes},
       {"--queue", &flags->queue, "NAME", "Of Kueue, KAI or Volcano", kKubernetes},
-      {"--scheduler", &flags->scheduler, "NAME", "Instead of the default one", kKubernetes},
+      Formerly("--scheduler",
+               {"--scheduler-name", &flags->scheduler, "NAME", "Instead of the default one", kKubernetes}),
       {"--pod-group", &flags->pod_group, "KIND", "Also make a PodGroup: coscheduling or volcano", kKubernetes},
       {"--gpu-label", &flags->gpu_label, "KEY", "The node label that --gpu-type is a value of", kKubernetes},
-      {"--kubeconfig", &flags->kubeconfig, "FILE", "Instead of $KUBECONFIG or ~/.kube/config", kKubernetes},
-      {"--context", &flags->context, "NAME", "Instead of the current one", kKubernetes},
+      {"--kubeconfig", &flags->kubeconfig, "FILE", "In place of $KUBECONFIG or ~/.kube/config", kKubernetes},
+      {"--context", &flags->context, "NAME", "In place of the kubeconfig's current context", kKubernetes},
   };
   std::ranges::move(flags->saving.Options(), std::back_inserter(options));
   return {"submit",
-          "Run a command on a plan's hardware, through Slurm, Kubernetes or SkyPilot",
-          "  unidle submit plan.json --to slurm --account vision -- python train.py\n"
-          "  unidle submit plan.json --to kubernetes --image pytorch/pytorch --mount data:/data --apply -- python "
+          "Run a job as planned, through Slurm, Kubernetes or SkyPilot",
+          "  unidle submit plan.json --target slurm --account vision -- python train.py\n"
+          "  unidle submit plan.json --target kubernetes --image pytorch/pytorch --mount data:/data --apply -- python "
           "train.py\n"
-          "  unidle submit plan.json --to slurm --checkpoint-signal USR1 -- python train.py\n"
-          "  unidle submit plan.json --option 3 --to skypilot -- python train.py > task.yaml",
+          "  unidle submit plan.json --target slurm --checkpoint-signal USR1 -- python train.py\n"
+          "  unidle submit plan.json --option 3 --target skypilot -- python train.py > task.yaml",
           options,
           [flags, options] { return RunCommand(*flags, options); },
           &flags->command,

@@ -46,7 +46,7 @@ Result<std::optional<double>> SecondsIfGiven(const char* flag, const std::string
       number && number->second == "ms" ? number->first / 1e3 : Seconds(duration.value_or(Duration{}));
   if (!text.empty() && seconds <= 0) {
     return InputError(
-        fmt::format("{} {}: write a time with its unit, such as 50ms, 90s, 48h or 7d", flag, Quoted(text)));
+        fmt::format("{} {}: write a duration with its unit, such as 50ms, 90s, 48h or 7d", flag, Quoted(text)));
   }
   return text.empty() ? std::nullopt : std::optional(seconds);
 }

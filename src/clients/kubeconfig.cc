@@ -142,9 +142,7 @@ Result<KubeConnection> InCluster() {
   return connection;
 }
 
-}  // namespace
-
-Result<KubeConnection> LoadKubeConnection(const std::string& path, const std::string& context) {
+Result<KubeConnection> Load(const std::string& path, const std::string& context, bool with_credentials) {
   Kubeconfig config;
   if (!path.empty()) {
     UNIDLE_TRY(config.Add(path));
@@ -175,11 +173,21 @@ Result<KubeConnection> LoadKubeConnection(const std::string& path, const std::st
   connection.http.verify_server = !cluster.value["insecure-skip-tls-verify"].IsTrue();
   connection.http.server_name = cluster.value["tls-server-name"].Text();
   connection.http.proxy_url = cluster.value["proxy-url"].Text();
-  if (!chosen.value["user"].String().empty()) {
+  if (with_credentials && !chosen.value["user"].String().empty()) {
     const Entry user = UNIDLE_TRY(config.Find("user", chosen.value["user"].String()));
     UNIDLE_TRY(ReadCredentials(user, cluster, connection));
   }
   return connection;
+}
+
+}  // namespace
+
+Result<KubeConnection> LoadKubeConnection(const std::string& path, const std::string& context) {
+  return Load(path, context, true);
+}
+
+Result<KubeConnection> FindKubeCluster(const std::string& path, const std::string& context) {
+  return Load(path, context, false);
 }
 
 }  // namespace unidle

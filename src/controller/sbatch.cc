@@ -160,4 +160,20 @@ Result<std::string> SubmitToSlurm(const std::string& script) {
   return std::string(Trim(Cut(reply, ';').first));
 }
 
+std::string SlurmClusterName() {
+  for (const char* variable : {"SBATCH_CLUSTERS", "SLURM_CLUSTERS"}) {
+    if (std::string chosen = Environment(variable); !chosen.empty()) {
+      return chosen;
+    }
+  }
+  const std::string config =
+      CaptureText({.arguments = {"scontrol", "show", "config"}, .timeout = std::chrono::seconds{5}}).value_or("");
+  for (const std::string_view line : Split(config, '\n')) {
+    if (const auto [key, value] = Cut(line, '='); Trim(key) == "ClusterName") {
+      return std::string(Trim(value));
+    }
+  }
+  return "";
+}
+
 }  // namespace unidle::controller

@@ -54,6 +54,8 @@ struct SlurmOptions {
 Result<std::string> SbatchScript(const Submission& submission, const SlurmOptions& options);
 // Returns the job's id.
 Result<std::string> SubmitToSlurm(const std::string& script);
+// Of the cluster that it would go to. Empty where Slurm does not say.
+std::string SlurmClusterName();
 
 Result<std::string> SkyPilotTask(const Submission& submission);
 Status SubmitToSkyPilot(const Submission& submission, const std::string& task);

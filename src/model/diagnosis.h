@@ -18,13 +18,29 @@ struct Saving {
   std::optional<double> of_gpus;  // Set where it is a share of more GPUs than the job uses.
 };
 
+// A line of the job's own code, and what to do there.
+struct CodePlace {
+  std::string file;
+  int line = 0;
+  std::string advice;
+};
+
+struct CodeChange {
+  CodeChange(std::string sentence, std::optional<CodePlace> where = {})
+      : text(std::move(sentence)), place(std::move(where)) {}
+  CodeChange(const char* sentence) : text(sentence) {}
+
+  std::string text;  // Begins with "file:line: " where it has a place.
+  std::optional<CodePlace> place;
+};
+
 // One kind of waste inside a job, and what to change.
 struct Diagnosis {
   std::string id;
   std::string title;
   std::optional<Saving> saving;  // Unknown where the evidence shows the fault and not its size.
   std::vector<Evidence> evidence;
-  std::vector<std::string> changes;  // The first matters most. They begin with "file:line: " where that is known.
+  std::vector<CodeChange> changes;  // The first matters most.
 };
 
 // A job's figures by name, in the order in which they are shown. Names end in their unit.

@@ -5,7 +5,7 @@
 // How far off predictions have been.
 namespace unidle::predict {
 
-// Factors on a prediction, between which four in five measured runs fell. docs/prediction.md has the measurements.
+// Factors on a prediction, between which four in five measured runs fell. docs/performance.md has the measurements.
 struct Spread {
   double low = 1;
   double high = 1;

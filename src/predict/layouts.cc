@@ -74,7 +74,7 @@ class Enumerator {
   bool Allowed() {
     const int replica = layout_.tp * layout_.cp * layout_.pp;
     if (machine_.gpus % replica != 0) {
-      return Refuse("{} GPUs cannot be shared among replicas of {}", machine_.gpus, replica);
+      return Refuse("a replica takes {} GPUs, and {} cannot be shared among such replicas", replica, machine_.gpus);
     }
     layout_.dp = machine_.gpus / replica;
     for (const Block& block : network_.blocks) {
@@ -150,7 +150,7 @@ class Enumerator {
       layout_.micro_batch = size;
       layout_.accumulation = given_.accumulation.value_or((share + size - 1) / size);
       if (exact && size * layout_.accumulation != share) {
-        Refuse("each of {} replicas has {} samples, which is not {} micro-batches of {}", layout_.dp, share,
+        Refuse("a replica's part of the batch is {}, which is not {} x a micro-batch of {}", share,
                layout_.accumulation, size);
       } else if (!Interleave()) {
         return;

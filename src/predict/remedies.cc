@@ -4,6 +4,7 @@
 #include <cmath>
 #include <functional>
 
+#include "base/text.h"
 #include "predict/plan.h"
 
 namespace unidle::predict {
@@ -11,6 +12,27 @@ namespace {
 
 constexpr int kMostGpus = 4096;
 constexpr std::size_t kMostRemedies = 5;
+
+std::string FlagsOf(const Given& given) {
+  std::vector<std::string> flags;
+  for (const auto& [flag, is_given] :
+       std::initializer_list<std::pair<const char*, bool>>{{"--tp", given.tp.has_value()},
+                                                           {"--pp", given.pp.has_value()},
+                                                           {"--cp", given.cp.has_value()},
+                                                           {"--ep", given.ep.has_value()},
+                                                           {"--stages", !given.stages.empty()},
+                                                           {"--interleave", given.interleave.has_value()},
+                                                           {"--sequence-parallel", given.sequence_parallel},
+                                                           {"--zero", given.zero.has_value()},
+                                                           {"--micro-batch", given.micro_batch.has_value()},
+                                                           {"--accumulation", given.accumulation.has_value()},
+                                                           {"--recompute", given.recompute.has_value()}}) {
+    if (is_given) {
+      flags.emplace_back(flag);
+    }
+  }
+  return Join(flags, ", ");
+}
 
 class Adviser {
  public:
@@ -54,7 +76,7 @@ class Adviser {
   void Limits() {
     if (const auto best = Best([](Request& r) { r.deadline_s.reset(), r.goal = Goal::kTime; });
         best && request_.deadline_s) {
-      remedies_.push_back({fmt::format("--deadline {}h", std::ceil(best->seconds.high / 360) / 10), *best});
+      remedies_.push_back({fmt::format("--deadline {:.1f}h", std::ceil(best->seconds.high / 360) / 10), *best});
     }
     if (const auto best = Best([](Request& r) { r.budget.reset(), r.goal = Goal::kCost; }); best && request_.budget) {
       remedies_.push_back({fmt::format("--budget {:.0f}", std::ceil(best->cost.high)), *best});
@@ -81,8 +103,7 @@ class Adviser {
     const Given& given = training.given;
     const Recipe& recipe = training.recipe;
     const bool any_given = given.tp || given.pp || given.zero || given.micro_batch || given.recompute;
-    edit(any_given, "a searched layout: no --tp, --pp, --zero, --micro-batch or --recompute",
-         [](Training& t) { t.given = {}; });
+    edit(any_given, "a searched layout: no " + FlagsOf(given), [](Training& t) { t.given = {}; });
     edit(recipe.IsEager(), "--attention flash", [](Training& t) { t.recipe.attention = Attention::kFlash; });
     edit(!recipe.IsMixed(), "--precision bf16", [](Training& t) { t.recipe.precision = NumberType::kBf16; });
     edit(training.precision_given && recipe.IsMixed() && recipe.precision != NumberType::kFp16, "--precision fp16",

@@ -7,6 +7,7 @@
 #include <cmath>
 
 #include "base/amounts.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "profile/savings.h"
 
@@ -24,7 +25,7 @@ const LoaderUse* MainLoader(const Clues& clues) {
 
 double NumberOf(const Setting& setting) { return std::clamp(ParseNumber(setting.value).value_or(0), 0.0, 1e9); }
 
-std::string Try(const LoaderUse& loader, const char* name, const std::string& advice) {
+CodeChange Try(const LoaderUse& loader, const char* name, const std::string& advice) {
   const Setting& setting = loader.settings[name];
   return At(setting.site.empty() ? loader.site : setting.site, fmt::format("{}={}; {}", name, setting.value, advice));
 }
@@ -42,9 +43,9 @@ void AddWorkerChanges(const TorchProcess& process, const LoaderUse& loader, Chan
   }
   if (needed > cpus) {
     changes.push_back(
-        fmt::format("Keeping up takes about {:.0f} workers, and this rank has {}: ask for more "
+        fmt::format("Keeping up takes about {}, and this rank has {}: ask for more "
                     "(--cpus-per-task), or make a sample cheaper",
-                    std::ceil(needed), Counted(static_cast<std::size_t>(cpus), "CPU")));
+                    Plural(std::ceil(needed), "worker"), Counted(static_cast<std::size_t>(cpus), "CPU")));
   }
 }
 
@@ -85,7 +86,7 @@ void AddHotLines(const Clues& clues, std::string_view place, const char* advice,
   }
 }
 
-std::string LargerBatch(const Clues& clues) {
+CodeChange LargerBatch(const Clues& clues) {
   const LoaderUse* loader = MainLoader(clues);
   const double size = loader == nullptr ? 0 : NumberOf(loader->settings["batch_size"]);
   if (size == 0) {
@@ -96,20 +97,50 @@ std::string LargerBatch(const Clues& clues) {
   if (accumulated >= 2) {
     const double by = std::min(factor, accumulated);
     return Try(*loader, "batch_size",
-               fmt::format("try {} and accumulate {} batches instead of {}", size * by, std::round(accumulated / by),
-                           accumulated));
+               fmt::format("try {} and accumulate {} instead of {}", size * by,
+                           Plural(std::round(accumulated / by), "batch"), accumulated));
   }
   return Try(*loader, "batch_size", fmt::format("try {}; the learning rate may need to follow", size * factor));
 }
 
+// A site is "FILE:LINE", perhaps with " (FUNCTION)" after it. Only the file can hold a colon.
+std::optional<CodePlace> PlaceOf(const std::string& site, const std::string& advice) {
+  const std::size_t colon = site.rfind(':');
+  const auto line = colon == std::string::npos ? std::nullopt : ParseInteger(Cut(site.substr(colon + 1), ' ').first);
+  return line > 0 && line <= INT32_MAX
+             ? std::optional(CodePlace{site.substr(0, colon), static_cast<int>(*line), advice})
+             : std::nullopt;
+}
+
 }  // namespace
 
-std::string At(const std::string& site, const std::string& text) {
+CodeChange At(const std::string& site, const std::string& text) {
   if (site.empty() && !text.empty() && !Cut(text, ' ').first.contains('=') &&
       !ContainsAny(Cut(text, ' ').first, {".", "_"})) {
     return ToUpper(text[0]) + text.substr(1);
   }
-  return site.empty() ? text : site + ": " + text;
+  return site.empty() ? CodeChange(text) : CodeChange(site + ": " + text, PlaceOf(site, text));
+}
+
+std::string CommandFor(const Diagnosis& finding) {
+  const std::string first = finding.changes.empty() ? "" : finding.changes[0].text;
+  if (first == StageTheData().text) {
+    return "unidle run --stage DATA --cache /local/scratch -- COMMAND";
+  }
+  if (first == DrainTheSaves().text) {
+    return "unidle run --drain /local/RUN:/shared/RUN -- COMMAND";
+  }
+  if (finding.id == "allocator") {
+    return "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True unidle run -- COMMAND";
+  }
+  if (finding.id == "throttling") {
+    return "unidle agent --once  # on the node: temperatures, clocks and why they are held";
+  }
+  const bool is_of_host = std::ranges::count(finding.evidence, "peak_resident_bytes", &Evidence::key) > 0;
+  if (IsOneOf(finding.id, {"memory", "small_batch"}) && !is_of_host) {
+    return "unidle plan -- COMMAND  # whether a change fits, and on which GPUs";
+  }
+  return "";
 }
 
 Changes ForLoader(const Clues& clues, bool has_no_workers) {
@@ -154,14 +185,12 @@ Changes ForCheckpoint(const Clues& clues) {
   return changes;
 }
 
-std::string StageTheData() {
-  return "Read from this node's own disk: unidle run --stage DATA --cache /local/scratch -- COMMAND, with {staged} in "
-         "place of DATA";
+CodeChange StageTheData() {
+  return "Read from this node's own disk: --stage copies the data there, and fills in {staged} in the command";
 }
 
-std::string DrainTheSaves() {
-  return "Save to this node's own disk, and have the files moved on in the background: unidle run --drain "
-         "/local/RUN:/shared/RUN -- COMMAND";
+CodeChange DrainTheSaves() {
+  return "Save to this node's own disk, and have --drain move the files on in the background";
 }
 
 Changes ForCopies(const Clues& clues, bool pageable, bool to_host) {

@@ -4,13 +4,14 @@
 #include <string>
 #include <vector>
 
+#include "model/diagnosis.h"
 #include "model/torch_process.h"
 
 // What to change for each finding. With a process from `unidle run`, the changes name its lines and values, and leave
 // out what it already does; without one they are general.
 namespace unidle::profile {
 
-using Changes = std::vector<std::string>;
+using Changes = std::vector<CodeChange>;
 
 struct Clues {
   const TorchProcess* process = nullptr;
@@ -31,8 +32,8 @@ struct Traffic {
 Changes ForLoader(const Clues& clues, bool has_no_workers);
 Changes ForCheckpoint(const Clues& clues);
 // Only for where storage is known to be what the job waits for.
-std::string StageTheData();
-std::string DrainTheSaves();
+CodeChange StageTheData();
+CodeChange DrainTheSaves();
 Changes ForCopies(const Clues& clues, bool pageable, bool to_host);
 Changes ForCommunication(const Clues& clues, const Traffic& traffic);
 Changes ForLaunches(const Clues& clues);
@@ -45,7 +46,13 @@ Changes ForSmallBatch(const Clues& clues);
 Changes ForMemory(const Clues& clues);
 Changes ForUnusedGpus(const Clues& clues, std::size_t used, std::size_t visible);
 
+// The line of unidle that applies the finding's first change, or tries it. Empty where that takes only a second run.
+std::string CommandFor(const Diagnosis& finding);
+// That second run.
+inline constexpr const char* kMeasureAgain =
+    "unidle run --report after.json -- COMMAND && unidle profile --compare BEFORE after.json";
+
 // "train.py:41: " and the text, or the text alone.
-std::string At(const std::string& site, const std::string& text);
+CodeChange At(const std::string& site, const std::string& text);
 
 }  // namespace unidle::profile

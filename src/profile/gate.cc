@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/escape.h"
 #include "base/text.h"
@@ -10,6 +11,11 @@
 
 namespace unidle::profile {
 namespace {
+
+// With enough digits to tell it from a threshold, and no exponent.
+std::string Figure(double value) {
+  return std::abs(value) >= 1e-4 && std::abs(value) < 1e4 ? fmt::format("{:.5g}", value) : fmt::format("{:.0f}", value);
+}
 
 const std::vector<std::string>& FindingIds() {
   static const std::vector<std::string> ids = {"any",         "data_loader",  "host_device_copy", "communication",
@@ -64,14 +70,17 @@ Result<Condition> Parse(std::string_view text, bool has_baseline) {
 
 Verdict JudgeMetric(const Condition& condition, const JobSummary& run, const JobSummary* baseline) {
   const auto value = run.metrics[condition.subject];
-  const auto before = condition.relative ? baseline->metrics[condition.subject] : std::nullopt;
+  std::optional<double> before;
+  if (condition.relative) {
+    before = baseline->metrics[condition.subject];
+  }
   if (!value || (condition.relative && !before)) {
     return {condition.text, true, condition.subject + " is unknown in " + (value ? baseline->source : run.source)};
   }
   const double bound = condition.relative ? *before * (1 + condition.bound / 100) : condition.bound;
-  return {
-      condition.text, condition.relation == '>' ? *value > bound : *value < bound,
-      fmt::format("{} is {:.5g}{}", condition.subject, *value, before ? fmt::format(", and was {:.5g}", *before) : "")};
+  return {condition.text, condition.relation == '>' ? *value > bound : *value < bound,
+          fmt::format("{} is {}{}", condition.subject, Figure(*value),
+                      before ? ", and was " + Figure(before.value_or(0)) : "")};
 }
 
 }  // namespace

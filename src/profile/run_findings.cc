@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/amounts.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "profile/changes.h"
 #include "profile/job_run.h"
@@ -389,7 +390,7 @@ class Doctor {
           {"allocator", "The allocator runs out of cached blocks",
            busy_ ? std::optional(FromStall(0, 1 - *busy_ - explained_)) : std::nullopt,
            WithHeld({{"retries", retried->allocator_retries,
-                      fmt::format("it emptied its cache {} times", FormatAmount(retried->allocator_retries))}},
+                      fmt::format("it emptied its cache {}", Plural(retried->allocator_retries, "time"))}},
                     "peak_reserved_bytes", retried->peak_reserved_bytes, *retried),
            ForAllocator()});
     }

@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "base/amounts.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "profile/changes.h"
 #include "profile/job_profile.h"
@@ -36,9 +37,8 @@ double Idle(const RankProfile& rank) { return 1 - Share(rank.busy, rank.basis())
 std::string RankName(const RankProfile& rank) { return rank.rank ? fmt::format("rank {}", *rank.rank) : rank.file; }
 
 std::string Often(const RankProfile& rank, std::int64_t count, const char* noun) {
-  const std::string each =
-      FormatAmount(static_cast<double>(count) / static_cast<double>(std::max<std::size_t>(1, rank.steps.size())));
-  return fmt::format("{} {}{} {}", each, noun, each == "1" ? "" : "s", rank.steps.empty() ? "in the trace" : "a step");
+  const double each = static_cast<double>(count) / static_cast<double>(std::max<std::size_t>(1, rank.steps.size()));
+  return Plural(each, noun) + (rank.steps.empty() ? " in the trace" : " a step");
 }
 
 class Doctor {

@@ -146,8 +146,8 @@ constexpr auto kLevers = std::to_array<Lever>({
      [](Scenario& s, Text t) { return Store(s.repair_time, Length(t, seconds{1})); }},
     {"faults", "FILE", "A fault history: node_id, event_time in days, event_type fault_start or fault_end", kFailures,
      SetFaults},
-    {"checkpoint_interval", "DURATION|auto", "Work between checkpoints; auto is the Young/Daly optimum for each job",
-     kFailures, SetInterval},
+    {"checkpoint_every", "DURATION|auto", "Work between checkpoints; auto is the Young/Daly optimum for each job",
+     kFailures, SetInterval, false, "checkpoint_interval"},
     {"restart_cost", "DURATION", "Run time added after a failure or a reclaim (0s)", kFailures,
      [](Scenario& s, Text t) { return Store(s.restart_cost, Length(t)); }},
     {"spot_nodes", "N", "The last so many nodes with GPUs are spot nodes", kFailures,
@@ -189,7 +189,9 @@ Status SetQueues(const YamlNode& value, Scenario& scenario) {
 std::span<const Lever> Levers() { return kLevers; }
 
 const Lever* FindLever(std::string_view key) {
-  const auto* found = std::ranges::find(kLevers, Squash(key), [](const Lever& lever) { return Squash(lever.key); });
+  const auto* found = std::ranges::find_if(kLevers, [wanted = Squash(key)](const Lever& lever) {
+    return Squash(lever.key) == wanted || (!lever.former.empty() && Squash(lever.former) == wanted);
+  });
   return found == kLevers.end() ? nullptr : found;
 }
 

@@ -16,6 +16,7 @@ struct Lever {
   std::string_view group;
   Status (*set)(Scenario& scenario, std::string_view text);
   bool describes_site = false;  // As a flag, it applies to the baseline too.
+  std::string_view former;      // A key that it was released under, which still works.
 };
 
 std::span<const Lever> Levers();

@@ -26,7 +26,8 @@ class Reader {
     }
     std::set<std::string> seen;
     for (const YamlNode& item : map.items) {
-      if (!seen.insert(Squash(item.key)).second) {
+      const Lever* lever = FindLever(item.key);
+      if (!seen.insert(Squash(lever == nullptr ? item.key : lever->key)).second) {
         return Fault(item, Quoted(item.key) + " is given twice");
       }
     }

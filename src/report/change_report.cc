@@ -191,7 +191,7 @@ std::string HtmlReport(const Comparison& comparison, const Notes& notes) {
           page::Section("Scaling", comparison.scaling ? ScalingHtml(*comparison.scaling) : "") +
           page::Section("What changed", TableHtml(MetricRows(comparison.runs)) + page::List(Remarks(comparison))) +
           job::FindingsHtml(comparison.runs.back().findings, std::nullopt) +
-          page::Section("Notes", page::List(wording::Caveats(notes))));
+          page::Section("What these figures rest on", page::List(wording::Caveats(notes))));
 }
 
 std::string TerminalReport(const JobSummary& saved, bool colour) {

@@ -14,6 +14,16 @@ namespace {
 
 const char* NameOf(Health health) { return std::array{"ok", "missing", "broken"}.at(static_cast<std::size_t>(health)); }
 
+// What follows the last colon is to be pasted, so it is not wrapped.
+void AddFix(const std::string& fix, std::size_t indent, text::Lines& lines) {
+  const std::size_t colon = fix.rfind(": ");
+  text::Wrap(fix.substr(0, colon == std::string::npos ? colon : colon + 1), std::string(indent - 2, ' ') + "> ", indent,
+             lines);
+  if (colon != std::string::npos) {
+    lines.push_back(std::string(indent, ' ') + fix.substr(colon + 2));
+  }
+}
+
 }  // namespace
 
 std::string TerminalReport(const Checkup& checkup) {
@@ -26,7 +36,7 @@ std::string TerminalReport(const Checkup& checkup) {
     const std::string start = fmt::format("{:8}{:{}}", NameOf(exam.health), exam.id, width + 2);
     text::Wrap(ForTerminal(RepairUtf8(exam.found)), start, start.size(), lines);
     if (!exam.fix.empty()) {
-      text::Wrap(ForTerminal(RepairUtf8(exam.fix)), std::string(start.size() - 2, ' ') + "> ", start.size(), lines);
+      AddFix(ForTerminal(RepairUtf8(exam.fix)), start.size(), lines);
     }
   }
   return Join(lines, "\n") + "\n";

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/amounts.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "report/wording.h"
 
@@ -113,8 +114,8 @@ std::string Headline(const Simulation& simulation) {
   }
   const auto [best, worst] = std::ranges::minmax(comparable, {}, [&](const Verdict* v) { return figure(*v); });
   std::string headline = simulation.size_for_delay
-                             ? fmt::format("A mean delay of {} takes {} GPUs",
-                                           FormatDuration(*simulation.size_for_delay), FormatAmount(baseline.gpus))
+                             ? fmt::format("A mean delay of {} takes {}", FormatDuration(*simulation.size_for_delay),
+                                           Plural(baseline.gpus, "GPU"))
                              : "The baseline's mean delay is " + Length(baseline.delays.mean);
   for (const Verdict* other : {best, worst}) {
     if (figure(*other) == figure(baseline)) {

@@ -45,7 +45,13 @@ class LogScale {
   double to_;
 };
 
-std::string Label(double value) { return value < 10 ? fmt::format("{:g}", value) : FormatAmount(value); }
+std::string Label(double value) {
+  const int decimals = value > 0 && value < 1e-4 ? static_cast<int>(std::ceil(-std::log10(value) - 1e-9)) : 0;
+  if (decimals > 0) {
+    return fmt::format("{:.{}f}", value, decimals);
+  }
+  return value < 10 ? fmt::format("{:g}", value) : FormatAmount(value);
+}
 
 }  // namespace
 

@@ -89,8 +89,7 @@ std::string GainText(const Audit& audit, const Finding& finding) {
   if (!finding.gain) {
     return sentence.empty() ? "" : page::Note(sentence);
   }
-  return "<p>" + ForHtml(sentence) + "</p>" +
-         (finding.gain->settings == finding.fix ? "" : Commands(finding.gain->settings));
+  return "<p>" + ForHtml(sentence) + "</p>" + Commands(wording::FurtherSettings(finding));
 }
 
 std::string Together(const Audit& audit) {
@@ -268,7 +267,7 @@ std::string HtmlReport(const Audit& audit) {
                            Section("Over time", OverTime(audit)) + Section("Whose it was", Groups(audit)) +
                            Section("Waits, activity and failures", List(wording::Facts(audit))) +
                            Section("What these figures rest on", Basis(audit));
-  return page::Document({"GPU audit", wording::Scope(audit), wording::Headline(audit), audit.synthetic}, body);
+  return page::Document({"Audit", wording::Scope(audit), wording::Headline(audit), audit.synthetic}, body);
 }
 
 }  // namespace unidle

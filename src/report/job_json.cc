@@ -1,5 +1,7 @@
 #include "report/job_json.h"
 
+#include "profile/changes.h"
+
 namespace unidle::json {
 namespace {
 
@@ -11,12 +13,24 @@ Out FindingOf(const Diagnosis& finding, const std::optional<job::Cost>& cost) {
   for (const Evidence& fact : finding.evidence) {
     evidence.push_back({{"key", fact.key}, {"value", Number(fact.value)}, {"text", fact.text}});
   }
+  Out changes = Out::array();
+  Out places = Out::array();
+  for (const CodeChange& change : finding.changes) {
+    if (const auto& place = change.place) {
+      places.push_back(
+          {{"change", changes.size()}, {"file", place->file}, {"line", place->line}, {"advice", place->advice}});
+    }
+    changes.push_back(change.text);
+  }
+  const std::string command = profile::CommandFor(finding);
   return {{"id", finding.id},
           {"title", finding.title},
           {"saving_percent", finding.saving ? range(100) : Out(nullptr)},
           {"saving_per_day", finding.saving && cost ? range(cost->PerDay(finding.saving->of_gpus)) : Out(nullptr)},
           {"evidence", evidence},
-          {"changes", finding.changes}};
+          {"changes", changes},
+          {"places", places},
+          {"command", command.empty() ? profile::kMeasureAgain : command}};
 }
 
 }  // namespace

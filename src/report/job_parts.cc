@@ -5,6 +5,7 @@
 #include "base/amounts.h"
 #include "base/escape.h"
 #include "base/text.h"
+#include "profile/changes.h"
 #include "report/page.h"
 
 namespace unidle::job {
@@ -45,7 +46,11 @@ std::string Footnote(const std::optional<Cost>& cost) {
                         cost->price.assumed ? "an assumed " : "", FormatMoney(cost->price.per_gpu_hour, cost->currency),
                         cost->price.assumed ? "; set --price" : "");
   }
-  return text;
+  return text + " To measure a change, with this run's report or traces as BEFORE:";
+}
+
+std::string CommandHtml(const std::string& command) {
+  return command.empty() ? "" : "<pre>" + ForHtml(command) + "</pre>";
 }
 
 std::string Basis(const std::string& basis) {
@@ -84,23 +89,33 @@ void AddFindings(const std::vector<Diagnosis>& findings, const std::optional<Cos
       lines.push_back(text::Paint(colour, "32", "   A fix " + SavingText(finding, cost)));
     }
     // Never wrapped, so that a change can be copied or searched for.
-    for (const std::string& change : finding.changes) {
-      lines.push_back("   - " + ForTerminal(change));
+    for (const CodeChange& change : finding.changes) {
+      lines.push_back("   - " + ForTerminal(change.text));
+    }
+    if (const std::string command = profile::CommandFor(finding); !command.empty()) {
+      lines.push_back(text::Paint(colour, "36", "     " + command));
     }
   }
   text::Wrap(findings.empty() ? kNothing : Footnote(cost), "", 0, lines);
+  if (!findings.empty()) {
+    lines.push_back(text::Paint(colour, "36", std::string("  ") + profile::kMeasureAgain));
+  }
 }
 
 std::string FindingsHtml(const std::vector<Diagnosis>& findings, const std::optional<Cost>& cost) {
   std::string items;
   for (const Diagnosis& finding : findings) {
-    items += fmt::format("<li><details open><summary><b>{}</b><span>{}</span></summary>{}{}</details></li>",
+    std::vector<std::string> changes;
+    std::ranges::transform(finding.changes, std::back_inserter(changes), &CodeChange::text);
+    items += fmt::format("<li><details open><summary><b>{}</b><span>{}</span></summary>{}{}{}</details></li>",
                          ForHtml(finding.title), ForHtml(SavingText(finding, cost)),
-                         page::Note(finding.id + ": " + EvidenceText(finding)), page::List(finding.changes));
+                         page::Note(finding.id + ": " + EvidenceText(finding)), page::List(changes),
+                         CommandHtml(profile::CommandFor(finding)));
   }
-  return page::Section(
-      "What to change",
-      items.empty() ? page::Note(kNothing) : R"(<ol class="findings">)" + items + "</ol>" + page::Note(Footnote(cost)));
+  return page::Section("What to change", items.empty()
+                                             ? page::Note(kNothing)
+                                             : R"(<ol class="findings">)" + items + "</ol>" +
+                                                   page::Note(Footnote(cost)) + CommandHtml(profile::kMeasureAgain));
 }
 
 std::string MetricText(std::string_view name, std::optional<double> value) {

@@ -226,6 +226,7 @@ std::string JsonReport(const Audit& audit, const std::map<std::string, double, s
   const double whole = wording::Whole(ledger);
   const bool over_time = audit.period.has_value();
   Out out = {{"schema", 1},
+             {"kind", "audit"},
              {"synthetic", audit.synthetic},
              {"window", WindowOf(audit)},
              {"selection", SelectionOf(audit)},

@@ -5,12 +5,15 @@
 namespace unidle::json {
 
 // Nine decimals hide the rounding errors that depend on the order of additions, and keep a second of one GPU.
+// A whole number has no ".0", so that a count reads as an integer.
 Out Number(std::optional<double> value) {
   if (!value) {
     return nullptr;
   }
   const double scale = std::abs(*value) < 1e3 ? 1e9 : 1e6;
-  return std::round(*value * scale) / scale + 0.0;
+  const double rounded = std::round(*value * scale) / scale;
+  return std::abs(rounded) < 0x1p53 && rounded == std::floor(rounded) ? Out(static_cast<std::int64_t>(rounded))
+                                                                      : Out(rounded);
 }
 
 Out BucketsOf(const Buckets& buckets, bool has_capacity, bool known, double factor) {

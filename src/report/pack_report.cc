@@ -75,7 +75,7 @@ Row RowOf(const Packing& packing, const PackingResult& result) {
            IsProtocol(packing) ? std::pair(result.allocated.mean, Figures(result.allocated))
                                : std::pair(refused, FormatAmount(refused)),
            {result.fragmented.mean, FormatPercent(result.fragmented.mean / 100)},
-           {result.cpu_s, fmt::format("{:.2f} s", result.cpu_s)}}};
+           {result.cpu_s, FormatSeconds(result.cpu_s)}}};
 }
 
 text::Lines Remarks(const Packing& packing) {
@@ -182,6 +182,7 @@ std::string TerminalReport(const Packing& packing, bool colour) {
 std::string JsonReport(const Packing& packing) {
   using json::Out;
   Out out = {{"schema", 1},
+             {"kind", "pack"},
              {"nodes", packing.problem.nodes.size()},
              {"gpus", packing.gpus},
              {"pods", packing.pods},
@@ -216,10 +217,10 @@ std::string HtmlReport(const Packing& packing) {
       "The ceiling is the best packing of the whole mix's GPU shares. It ignores CPUs, memory and models, and a policy "
       "passes it only by refusing pods that pack badly.");
   std::ranges::copy(wording::Caveats(packing.problem.notes), std::back_inserter(remarks));
-  return page::Document({"GPU packing", Scope(packing), Headline(packing)},
+  return page::Document({"Packing", Scope(packing), Headline(packing)},
                         page::Table({headings.begin(), headings.end()}, rows) +
                             page::Section("As the cluster fills", Curves(packing)) +
-                            page::Section("Notes", page::List(remarks)));
+                            page::Section("What these figures rest on", page::List(remarks)));
 }
 
 std::string PlacementsCsv(const Packing& packing) {

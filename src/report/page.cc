@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cctype>
+
 #include "base/escape.h"
 #include "report/assets.h"
 
@@ -37,8 +39,12 @@ std::string Table(const std::vector<std::string_view>& headings, const std::stri
   std::string head;
   for (const std::string_view heading : headings) {
     const bool text = heading.starts_with('<');
+    std::string title(heading.substr(text ? 1 : 0));
+    if (!title.empty()) {
+      title[0] = static_cast<char>(std::toupper(static_cast<unsigned char>(title[0])));
+    }
     head += fmt::format(R"(<th scope="col"{}><button type="button">{}</button></th>)", text ? R"( class="text")" : "",
-                        heading.substr(text ? 1 : 0));
+                        title);
   }
   return fmt::format(R"(<div class="scroll"><table><thead><tr>{}</tr></thead><tbody>{}</tbody></table></div>)", head,
                      rows);

@@ -5,7 +5,10 @@
 #include <cmath>
 
 #include "base/amounts.h"
+#include "base/escape.h"
+#include "base/plural.h"
 #include "base/text.h"
+#include "report/command_line.h"
 #include "report/plan_parts.h"
 
 // The words about the whole plan: what was asked, what won, and why the rest lost.
@@ -23,18 +26,18 @@ std::string Scope(const PlanView& view) {
   } else if (const auto* serving = std::get_if<predict::Serving>(&request.workload)) {
     const predict::Service& service = serving->service;
     scope =
-        fmt::format("{}, {}serving {} tokens in{}", serving->network.type, scope, FormatAmount(service.input_tokens),
+        fmt::format("{}, {}serving {} in{}", serving->network.type, scope, Plural(service.input_tokens, "token"),
                     service.output_tokens > 0 ? fmt::format(" and {} out", FormatAmount(service.output_tokens)) : "");
   } else {
     const Recording& recording = std::get<predict::DryRun>(request.workload).recording;
-    scope += fmt::format("dry run of {}{}", Counted(static_cast<std::size_t>(recording.steps), "step"),
-                         recording.samples_per_step
-                             ? fmt::format(" of {} samples a GPU", FormatAmount(*recording.samples_per_step))
-                             : "");
+    scope += fmt::format(
+        "dry run of {}{}", Counted(static_cast<std::size_t>(recording.steps), "step"),
+        recording.samples_per_step ? fmt::format(" of {} a GPU", Plural(*recording.samples_per_step, "sample")) : "");
   }
   if (request.work && (TokensPerWork(request) || SamplesPerWork(request))) {
-    scope += TokensPerWork(request) ? ", " + Short(*request.work * *TokensPerWork(request)) + " tokens"
-                                    : ", " + Short(*request.work * *SamplesPerWork(request)) + " samples";
+    const std::string amount =
+        Short(*request.work * TokensPerWork(request).value_or(SamplesPerWork(request).value_or(0)));
+    scope += fmt::format(", {} {}{}", amount, TokensPerWork(request) ? "token" : "sample", amount == "1" ? "" : "s");
   }
   return scope;
 }
@@ -98,6 +101,25 @@ std::string RemedyText(const PlanView& view, const predict::Remedy& remedy) {
                      option.estimate.has_margin ? "" : " (tight)", total);
 }
 
+// A remedy names each flag that it changes or drops, and begins with the one that it sets.
+std::string RemedyCommand(const PlanView& view, const predict::Remedy& remedy) {
+  std::string named = remedy.flags;
+  std::erase(named, ',');
+  const std::vector<std::string_view> parts = SplitWords(named);
+  std::vector<std::string> words = view.asked;
+  std::erase_if(words, [&](const std::string& word) {
+    return word.starts_with("--") && std::ranges::count(parts, Cut(word, '=').first) > 0;
+  });
+  if (named.starts_with("--")) {
+    words.insert(words.end(), parts.begin(), parts.begin() + 2);
+  }
+  std::string line = "unidle plan " + FlagsForShell(words) + (view.command.empty() ? "" : " --");
+  for (const std::string& word : view.command) {
+    line += " " + ForShell(word);
+  }
+  return line;
+}
+
 std::vector<Assumption> Assumptions(const PlanView& view) {
   std::vector<Assumption> assumed = view.assumed;
   if (const auto& calibration = view.request.calibration) {
@@ -131,7 +153,8 @@ std::vector<Assumption> Assumptions(const PlanView& view) {
                      FormatBytes(best.host_bytes_per_node))});
   }
   if (best.egress_assumed) {
-    assumed.push_back({"egress_price", "Egress costs 0.09 a GB, as at the large clouds (--egress-price)."});
+    assumed.push_back({"egress_price", "Egress costs " + FormatMoney(0.09, view.currency) +
+                                           " a GB, as at the large clouds (--egress-price)."});
   }
   if (best.nodes > 1 && !view.request.network_gbit_per_s && !best.offer.network_gbit_per_s) {
     const double gigabits = predict::UsualNetworkBytesPerSecond(*best.offer.gpu, best.offer.gpus_per_node) *

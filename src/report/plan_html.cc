@@ -80,17 +80,19 @@ std::string HtmlReport(const PlanView& view) {
   if (plan.options.size() > 1) {
     body += page::Section("Options", Frontier(view) + Options(view));
   }
-  std::vector<std::string> remedies;
+  std::string remedies;
+  for (const predict::Remedy& remedy : plan.remedies) {
+    remedies += fmt::format("<p>{}</p><pre>{}</pre>", ForHtml(plan::RemedyText(view, remedy)),
+                            ForHtml(plan::RemedyCommand(view, remedy)));
+  }
   std::vector<std::pair<std::string, std::string>> losers;
   std::vector<std::string> assumed;
-  std::ranges::transform(plan.remedies, std::back_inserter(remedies),
-                         [&](const auto& remedy) { return plan::RemedyText(view, remedy); });
   std::ranges::transform(plan.losers, std::back_inserter(losers),
                          [&](const auto& loser) { return std::pair(loser.gpu->name, plan::WhyItLost(view, loser)); });
   std::ranges::transform(plan::Assumptions(view), std::back_inserter(assumed), &Assumption::message);
-  body += page::Section("What would make it fit", page::List(remedies)) +
+  body += page::Section("What would make it fit", remedies) +
           page::Section("Why not", Pairs("<GPU", "<because", losers)) + page::Section("Assumed", page::List(assumed)) +
-          page::Section("Notes", page::List(wording::Caveats(view.notes)));
+          page::Section("What these figures rest on", page::List(wording::Caveats(view.notes)));
   return page::Document({"Plan", plan::Scope(view), plan::Headline(view)}, body);
 }
 

@@ -178,7 +178,8 @@ std::string JsonReport(const PlanView& view) {
     out["remedies"].push_back({{"change", remedy.flags},
                                {"gpu", remedy.option.offer.gpu->name},
                                {"gpus", remedy.option.gpus},
-                               {"message", plan::RemedyText(view, remedy)}});
+                               {"message", plan::RemedyText(view, remedy)},
+                               {"command", plan::RemedyCommand(view, remedy)}});
   }
   for (const Assumption& assumption : plan::Assumptions(view)) {
     out["assumptions"].push_back({{"id", assumption.id}, {"message", assumption.message}});

@@ -18,8 +18,9 @@ using predict::Range;
 
 template <typename Format>
 std::string Ranged(const Range& range, double times, Format format) {
-  return fmt::format("{} ({} to {})", format(range.expected * times), format(range.low * times),
-                     format(range.high * times));
+  const std::string low = format(range.low * times);
+  const std::string high = format(range.high * times);
+  return format(range.expected * times) + (low == high ? "" : fmt::format(" ({} to {})", low, high));
 }
 
 std::string Ranged(double seconds, predict::Spread error) { return Ranged({error.low, 1, error.high}, seconds, Time); }
@@ -164,9 +165,9 @@ std::vector<std::pair<std::string, std::string>> Facts(const PlanView& view, con
   if (!option.estimate.served || view.request.work) {
     facts.emplace_back("Time", Ranged(option.seconds, basis.times, Time));
   }
-  facts.emplace_back("Cost",
-                     Ranged(option.cost, basis.times, [&](double amount) { return Money(view, amount); }) +
-                         (option.egress_cost > 0 ? ", with " + Money(view, option.egress_cost) + " of egress" : ""));
+  facts.emplace_back(
+      "Cost", Ranged(option.cost, basis.times, [&](double amount) { return Money(view, amount); }) +
+                  (option.egress_cost >= 0.005 ? ", with " + Money(view, option.egress_cost) + " of egress" : ""));
   if (const auto& spot = option.spot) {
     facts.emplace_back("Spot", option.estimate.served
                                    ? fmt::format("restarts add {}", FormatPercent(spot->slowdown - 1))

@@ -15,10 +15,10 @@ std::string Short(double count) {
   for (const auto& [unit, letter] :
        {std::pair(1e12, "T"), std::pair(1e9, "B"), std::pair(1e6, "M"), std::pair(1e3, "k")}) {
     if (count >= 0.9995 * unit) {
-      return count < 1e15 ? fmt::format("{:.3g}{}", count / unit, letter) : fmt::format("{:.3g}", count);
+      return (count < 999.5 * unit ? fmt::format("{:.3g}", count / unit) : FormatAmount(count / unit)) + letter;
     }
   }
-  return fmt::format("{:.3g}", count);
+  return count < 1 ? FormatAmount(count) : fmt::format("{:.3g}", count);
 }
 
 std::string Time(double seconds) {
@@ -26,10 +26,12 @@ std::string Time(double seconds) {
 }
 
 std::string Money(const PlanView& view, double amount) {
+  constexpr double kLeast = 1e-4;
   if (amount >= 0.1 || amount == 0) {
     return FormatMoney(amount, view.currency);
   }
-  return view.currency == "USD" ? fmt::format("${:#.2g}", amount) : fmt::format("{:#.2g} {}", amount, view.currency);
+  const std::string number = amount < kLeast ? FormatAmount(kLeast) : fmt::format("{:#.2g}", amount);
+  return (amount < kLeast ? "<" : "") + (view.currency == "USD" ? "$" + number : number + " " + view.currency);
 }
 
 Basis BasisOf(const PlanView& view) {

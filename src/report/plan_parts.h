@@ -46,6 +46,8 @@ text::Lines Cells(const PlanView& view, std::size_t index);
 std::string Key(const PlanView& view);
 std::string WhyItLost(const PlanView& view, const predict::Loser& loser);
 std::string RemedyText(const PlanView& view, const predict::Remedy& remedy);
+// The same question with the remedy, for a shell.
+std::string RemedyCommand(const PlanView& view, const predict::Remedy& remedy);
 // The workload's, and those of the first option's prices.
 std::vector<Assumption> Assumptions(const PlanView& view);
 

@@ -12,6 +12,7 @@ namespace unidle {
 struct PlanView {
   std::string model;  // One of these two.
   std::vector<std::string> command;
+  std::vector<std::string> asked;  // The model and the flags of the question, each as "--flag=value".
   std::string allocator;
   std::string currency;
   predict::Request request;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/amounts.h"
+#include "base/escape.h"
 #include "base/text.h"
 #include "report/plan_parts.h"
 
@@ -80,6 +81,7 @@ std::string TerminalReport(const PlanView& view, bool details, bool colour) {
   section("What would make it fit", !plan.remedies.empty());
   for (const predict::Remedy& remedy : plan.remedies) {
     text::Wrap(plan::RemedyText(view, remedy), "  ", 4, lines);
+    lines.push_back(text::Paint(colour, "36", "    " + ForTerminal(plan::RemedyCommand(view, remedy))));
   }
   section("Why not", !plan.losers.empty());
   const std::size_t losers = details ? plan.losers.size() : std::min(plan.losers.size(), kLosersShown);

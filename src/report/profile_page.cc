@@ -112,7 +112,7 @@ std::string HtmlReport(const ProfileView& view) {
   return page::Document({"Profile", ScopeOf(job), job.summary.headline},
                         R"(<div class="tiles">)" + tiles + "</div>" +
                             job::FindingsHtml(job.summary.findings, view.cost) + TraceSections(job) +
-                            page::Section("Notes", page::List(notes)));
+                            page::Section("What these figures rest on", page::List(notes)));
 }
 
 }  // namespace unidle

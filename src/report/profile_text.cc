@@ -50,7 +50,7 @@ void AddRanks(const JobProfile& job, std::size_t most, bool colour, text::Lines&
   table[0] = text::Paint(colour, "2", table[0]);
   std::ranges::move(table, std::back_inserter(lines));
   if (job.ranks.size() > most) {
-    lines.push_back(fmt::format("and {} more ranks: see --details", job.ranks.size() - most));
+    lines.push_back(fmt::format("and {}: see --details", Counted(job.ranks.size() - most, "more rank")));
   }
 }
 

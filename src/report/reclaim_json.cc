@@ -61,6 +61,7 @@ std::string JsonReport(const reclaim::PassReport& pass) {
     jobs.push_back(std::move(row));
   }
   return json::Dump({{"schema", 1},
+                     {"kind", "reclaim"},
                      {"time", FormatIso(pass.time)},
                      {"applied", pass.applied},
                      {"jobs", jobs},
@@ -82,7 +83,10 @@ std::string JsonReport(std::span<const reclaim::Entry> journal) {
                 {"evidence", EvidenceOf(entry.evidence)}});
     steps.push_back(std::move(row));
   }
-  return json::Dump({{"schema", 1}, {"steps", steps}, {"won_back", WinningsOf(reclaim::WonBy(journal))}});
+  return json::Dump({{"schema", 1},
+                     {"kind", "reclaim_history"},
+                     {"steps", steps},
+                     {"won_back", WinningsOf(reclaim::WonBy(journal))}});
 }
 
 }  // namespace unidle

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "base/amounts.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "report/reclaim_report.h"
 #include "report/text.h"
@@ -17,7 +18,7 @@ using text::Lines;
 using Row = reclaim::PassReport::Row;
 
 std::string About(const reclaim::Subject& job) {
-  const std::string gpus = job.gpus ? FormatAmount(*job.gpus) + (job.gpus == 1 ? " GPU" : " GPUs") : "a share of a GPU";
+  const std::string gpus = job.gpus ? Plural(*job.gpus, "GPU") : "a share of a GPU";
   return fmt::format("{} ({}{}, {})", job.id, job.user.empty() ? "" : job.user + ", ", NameIn(kKindNames, job.kind),
                      gpus);
 }
@@ -65,9 +66,9 @@ void AddWinnings(const reclaim::Winnings& won, Lines& lines) {
   const std::string most =
       won.most_gpu_hours ? FormatAmount(*won.most_gpu_hours) + ", had each run to its time limit"
                          : fmt::format("an unknown ceiling, since {} had no time limit", won.jobs_without_ceiling);
-  text::Wrap(fmt::format("Won back from {} so far: an estimated {} GPU-hours, had each stayed idle for as long again. "
+  text::Wrap(fmt::format("Won back from {} so far: an estimated {}, had each stayed idle for as long again. "
                          "The range is from 0 to {}.",
-                         jobs, FormatAmount(*won.gpu_hours), most),
+                         jobs, Plural(*won.gpu_hours, "GPU-hour"), most),
              "", 0, lines);
 }
 

@@ -113,7 +113,7 @@ std::string HtmlReport(const RunView& view) {
                             job::FindingsHtml(run.summary.findings, view.Cost()) +
                             page::Section("Over the run", Trends(run)) + (run.trace ? TraceSections(*run.trace) : "") +
                             TorchSections(run.record) +
-                            page::Section("Notes", page::List(wording::Caveats(run.notes))));
+                            page::Section("What these figures rest on", page::List(wording::Caveats(run.notes))));
 }
 
 }  // namespace unidle

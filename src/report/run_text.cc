@@ -4,6 +4,7 @@
 
 #include "base/amounts.h"
 #include "base/escape.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "report/profile_report.h"
 #include "report/run_report.h"
@@ -15,7 +16,7 @@ namespace {
 std::string HostFact(const JobRecord& record) {
   const HostTrack& host = record.host;
   std::vector<std::string> parts{fmt::format(
-      "{} of {} CPUs busy", FormatAmount(host.cpu_s / std::max(record.elapsed_s, 0.01)), FormatAmount(host.cpus))};
+      "{} of {} busy", FormatAmount(host.cpu_s / std::max(record.elapsed_s, 0.01)), Plural(host.cpus, "CPU"))};
   if (const auto bytes = host.PeakResidentBytes()) {
     parts.push_back("up to " + FormatBytes(*bytes) + " of memory");
   }
@@ -27,9 +28,9 @@ std::string HostFact(const JobRecord& record) {
 }
 
 std::string TorchFact(const profile::JobRun& run, const TorchProcess& lead) {
-  std::vector<std::string> parts{fmt::format(
-      "{} {}, {} timed from {} on", FormatAmount(lead.steps), lead.step_source == "loader" ? "batches" : "steps",
-      FormatAmount(lead.timed_steps), FormatSeconds(std::max(0.0, run.steady.from_s)))};
+  std::vector<std::string> parts{
+      fmt::format("{}, {} timed from {} on", Plural(lead.steps, lead.step_source == "loader" ? "batch" : "step"),
+                  FormatAmount(lead.timed_steps), FormatSeconds(std::max(0.0, run.steady.from_s)))};
   if (lead.world_size > 1) {
     parts.push_back(fmt::format("{} ranks", *lead.world_size));
   }
@@ -100,7 +101,7 @@ std::vector<std::string> RunView::Facts() const {
   std::vector<std::string> facts{HostFact(run.record), run.Lead() == nullptr ? "" : TorchFact(run, *run.Lead()),
                                  job::EfficiencyText(run.efficiency)};
   if (const auto cost = Cost(); cost && run.HeldGpus() > 0) {
-    facts.push_back(fmt::format("Held here: {} GPU-hours, {}{}", FormatAmount(HeldGpuHours()),
+    facts.push_back(fmt::format("Held here: {}, {}{}", Plural(HeldGpuHours(), "GPU-hour"),
                                 FormatMoney(HeldGpuHours() * cost->price.per_gpu_hour, cost->currency),
                                 cost->price.assumed ? " at an assumed price" : ""));
   }
@@ -123,7 +124,7 @@ std::string TerminalReport(const RunView& view, bool colour) {
     job::AddFindings(run.summary.findings, view.Cost(), colour, lines);
   }
   for (const std::string& caveat : wording::Caveats(run.notes)) {
-    text::Wrap(caveat, "note: ", 2, lines);
+    text::Wrap(caveat, "warning: ", 2, lines);
   }
   if (!view.traces.empty()) {
     lines.push_back("Traces: " + ForTerminal(view.traces));

@@ -30,6 +30,7 @@ std::string JsonReport(const live::Comparison& comparison) {
   examples.resize(std::min(examples.size(), kExamples));
   return json::Dump(
       {{"schema", 1},
+       {"kind", "shadow"},
        {"watched_s", Number(Seconds(comparison.watched))},
        {"gpus", Number(comparison.actual.census.gpus)},
        {"gpu_nodes", comparison.actual.census.gpu_nodes},
@@ -44,6 +45,7 @@ std::string JsonReport(const live::Comparison& comparison) {
 std::string JsonReport(const live::Explanation& explanation) {
   const live::Pod& pod = *explanation.pod;
   Out out = {{"schema", 1},
+             {"kind", "explanation"},
              {"pod", pod.key()},
              {"node", TextIf(pod.node)},
              {"nominated_node", TextIf(pod.notice.nominated_node)},
@@ -86,6 +88,7 @@ std::string JsonReport(const live::Defragmentation& plan) {
     kept.push_back({{"cause", cause}, {"nodes", nodes}, {"example", example}});
   }
   return json::Dump({{"schema", 1},
+                     {"kind", "defragmentation"},
                      {"moves", moves},
                      {"freed_nodes", plan.freed_nodes},
                      {"whole_nodes_free", plan.whole_nodes_free},

@@ -4,6 +4,7 @@
 
 #include "base/amounts.h"
 #include "base/escape.h"
+#include "base/plural.h"
 #include "base/text.h"
 #include "report/schedule_report.h"
 #include "report/text.h"
@@ -34,7 +35,7 @@ std::string Some(std::vector<std::string> names) {
 }
 
 std::string Count(std::int64_t count, std::string_view noun) { return Counted(static_cast<std::size_t>(count), noun); }
-std::string Gpus(double gpus) { return FormatAmount(gpus) + (gpus == 1 ? " GPU" : " GPUs"); }
+std::string Gpus(double gpus) { return Plural(gpus, "GPU"); }
 
 std::string Requests(const kube::Amounts& requests) {
   std::vector<std::string> parts;
@@ -81,8 +82,8 @@ std::string TerminalReport(const live::Comparison& comparison, bool colour) {
   lines.emplace_back();
   const double gain = ours.allocated_gpu_hours - actual.allocated_gpu_hours;
   const std::string over_time = watched > Duration{}
-                                    ? fmt::format("It would have {} {} GPU-hours. ",
-                                                  gain < 0 ? "lost" : "gained at most", FormatAmount(std::abs(gain)))
+                                    ? fmt::format("It would have {} {}. ", gain < 0 ? "lost" : "gained at most",
+                                                  Plural(std::abs(gain), "GPU-hour"))
                                     : "";
   Say(over_time +
           "The second column is an estimate, in which unidle has placed every pod. A real switch moves no running pod, "

@@ -1,3 +1,4 @@
+#include "replay/levers.h"
 #include "report/json_values.h"
 #include "report/simulation_report.h"
 
@@ -45,6 +46,9 @@ Out VerdictOf(const Verdict& verdict, const Simulation& simulation) {
   Out settings = Out::object();
   for (const auto& [key, value] : verdict.scenario.settings) {
     settings[key] = value;
+    if (const replay::Lever* lever = replay::FindLever(key); lever != nullptr && !lever->former.empty()) {
+      settings[std::string(lever->former)] = value;
+    }
   }
   Out pools = simulation.size_for_delay ? Out::array() : Out(nullptr);
   for (const replay::PoolSize& pool : verdict.pools) {
@@ -86,6 +90,7 @@ Out VerdictOf(const Verdict& verdict, const Simulation& simulation) {
 
 std::string JsonReport(const Simulation& simulation) {
   Out out = {{"schema", 1},
+             {"kind", "simulate"},
              {"synthetic", simulation.synthetic},
              {"window", json::WindowOf(simulation.window)},
              {"jobs", simulation.jobs},

@@ -5,6 +5,7 @@
 
 #include "base/amounts.h"
 #include "base/escape.h"
+#include "base/plural.h"
 #include "report/comparison.h"
 #include "report/line_chart.h"
 #include "report/page.h"
@@ -71,8 +72,8 @@ std::string LedgerBars(const Simulation& simulation) {
     bars += fmt::format(R"(<span>{}</span><span class="bar">)", ForHtml(verdict.scenario.name));
     for (const Bucket bucket : wording::kBucketOrder) {
       const double hours = verdict.ledger.hours.buckets[bucket];
-      bars += fmt::format(R"(<i class="{}" style="width:{:.2f}%" title="{}: {} GPU-hours"></i>)", NameOf(bucket),
-                          100 * hours / most, wording::Label(NameOf(bucket)), FormatAmount(hours));
+      bars += fmt::format(R"(<i class="{}" style="width:{:.2f}%" title="{}: {}"></i>)", NameOf(bucket),
+                          100 * hours / most, wording::Label(NameOf(bucket)), Plural(hours, "GPU-hour"));
     }
     bars += "</span>";
   }
@@ -142,7 +143,7 @@ std::string HtmlReport(const Simulation& simulation) {
       "These are estimates: the same jobs come at the same times in every scenario, though people would submit "
       "more to a quicker cluster. Delay is a job's waits plus any time that it ran beyond its recorded length.");
   return page::Document(
-      {"GPU replay", comparison::Scope(simulation), comparison::Headline(simulation), simulation.synthetic},
+      {"Simulation", comparison::Scope(simulation), comparison::Headline(simulation), simulation.synthetic},
       FidelitySection(simulation) +
           page::Section("Side by side", LedgerBars(simulation) + TableOf(simulation, comparison::Blocks(simulation)) +
                                             page::List(comparison::Remarks(simulation))) +

@@ -9,6 +9,8 @@ std::string SubmissionJson(const Submitted& submitted, const Notes& notes) {
       {"schema", 1},
       {"kind", "submission"},
       {"target", submitted.target},
+      {"cluster", json::TextIf(submitted.cluster)},
+      {"context", json::TextIf(submitted.context)},
       {"name", submitted.name},
       {"applied", !submitted.id.empty()},
       {"id", json::TextIf(submitted.id)},

@@ -167,7 +167,8 @@ class Printer {
       // Half a command is worse than none.
       const bool has_settings = finding.gain && !finding.gain->settings.empty();
       const std::string& command = has_settings ? finding.gain->settings[0] : finding.fix[0];
-      lines_.push_back(Paint("36", Fit("   " + (CountCharacters(command) + 3 <= kColumns ? command : finding.advice))));
+      const bool is_shown = command.starts_with("unidle ") || CountCharacters(command) + 3 <= kColumns;
+      lines_.push_back(Paint("36", is_shown ? "   " + ForTerminal(command) : Fit("   " + finding.advice)));
     }
     if (replayed) {
       lines_.push_back(Fit("All fixes, replayed: " + wording::GainSize(audit_, *audit_.replay->together)));
@@ -247,9 +248,7 @@ class Printer {
       if (const std::string replayed = wording::Replayed(audit_, finding); !replayed.empty()) {
         Wrap(replayed, "   ", 3, lines_);
       }
-      if (finding.gain && finding.gain->settings != finding.fix) {
-        AddCommands(finding.gain->settings);
-      }
+      AddCommands(wording::FurtherSettings(finding));
     }
     AddTogether();
     for (const Dimension dimension : {Dimension::kUser, Dimension::kAccount, Dimension::kPartition,

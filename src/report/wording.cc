@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "base/amounts.h"
+#include "base/plural.h"
 #include "base/text.h"
 
 namespace unidle::wording {
@@ -77,10 +78,7 @@ std::string FailureFact(const Reliability& reliability) {
 }  // namespace
 
 std::string Label(std::string_view key) {
-  if (key == "gpu_model") {
-    return "GPU model";
-  }
-  std::string label(key);
+  std::string label = key.starts_with("gpu") ? "GPU" + std::string(key.substr(3)) : std::string(key);
   std::ranges::replace(label, '_', ' ');
   return label;
 }
@@ -89,10 +87,7 @@ std::string_view Meaning(Bucket bucket) { return kWords[static_cast<std::size_t>
 std::string_view Remedy(Bucket bucket) { return kWords[static_cast<std::size_t>(bucket)].remedy; }
 std::string_view GroupName(const Group& group) { return group.name.empty() ? std::string_view("unknown") : group.name; }
 
-std::string Amount(const Audit& audit, double amount) {
-  const std::string number = FormatAmount(amount);
-  return fmt::format("{} {}{}", number, audit.period ? "GPU-hour" : "GPU", number == "1" ? "" : "s");
-}
+std::string Amount(const Audit& audit, double amount) { return Plural(amount, audit.period ? "GPU-hour" : "GPU"); }
 
 std::string Money(const Audit& audit, double cost) {
   return FormatMoney(cost, audit.currency) + (audit.period ? "" : "/h");
@@ -119,8 +114,7 @@ std::string Scope(const Audit& audit) {
   }
   const double hours = Hours(ledger.bins.window().length());
   if (ledger.has_capacity && hours > 0) {
-    const std::string gpus = FormatAmount(Whole(ledger) / hours);
-    parts.push_back(gpus + (gpus == "1" ? " GPU" : " GPUs"));
+    parts.push_back(Plural(Whole(ledger) / hours, "GPU"));
   }
   if (const std::string period = Period(audit.main()); !period.empty()) {
     parts.push_back(period);
@@ -193,12 +187,18 @@ std::string Replayed(const Audit& audit, const Finding& finding) {
     return finding.why_no_gain.empty() ? "" : "Not replayed: " + finding.why_no_gain + ".";
   }
   const Gain& gain = *finding.gain;
-  return fmt::format("Replay: to {} gives back {}.", gain.change, GainSize(audit, gain)) +
+  return fmt::format("Replayed: {}. That gives back {}.", gain.change, GainSize(audit, gain)) +
          (gain.freed_gpu_hours >= 0.005 && gain.unblocked_gpu_hours >= 0.005
               ? fmt::format(" Of those GPU-hours, {} are no longer held, and {} no longer stand free while jobs wait.",
                             FormatAmount(gain.freed_gpu_hours), FormatAmount(gain.unblocked_gpu_hours))
               : "") +
          (gain.caveats.empty() ? "" : " " + Join(gain.caveats, " "));
+}
+
+std::vector<std::string> FurtherSettings(const Finding& finding) {
+  const auto is_shown = [&](const std::string& line) { return std::ranges::count(finding.fix, line) > 0; };
+  return !finding.gain || std::ranges::all_of(finding.gain->settings, is_shown) ? std::vector<std::string>()
+                                                                                : finding.gain->settings;
 }
 
 std::string Owners(const Finding& finding, std::size_t most) {
@@ -234,9 +234,8 @@ std::vector<std::string> Facts(const Audit& audit) {
   }
   if (audit.period && audit.snapshot && audit.snapshot->ledger.has_capacity && audit.snapshot->ledger.has_allocation) {
     const Account& now = audit.snapshot->ledger.total.hours;
-    facts.push_back(fmt::format("At the time of export: {} of {} GPUs allocated, {} down",
-                                FormatAmount(now.allocated()), FormatAmount(now.buckets.Sum()),
-                                FormatAmount(now.buckets[Bucket::kDown])));
+    facts.push_back(fmt::format("At the time of export: {} of {} allocated, {} down", FormatAmount(now.allocated()),
+                                Plural(now.buckets.Sum(), "GPU"), FormatAmount(now.buckets[Bucket::kDown])));
   }
   std::erase(facts, "");
   return facts;

@@ -37,6 +37,8 @@ std::string Size(const Audit& audit, const Finding& finding);
 std::string GainSize(const Audit& audit, const Gain& gain);
 // What replay says of a finding's fix, as a sentence; empty if it was not asked.
 std::string Replayed(const Audit& audit, const Finding& finding);
+// The settings that were replayed, unless the fix has them all.
+std::vector<std::string> FurtherSettings(const Finding& finding);
 std::string Owners(const Finding& finding, std::size_t most);
 // Short facts: waits, activity, energy and failures, where known.
 std::vector<std::string> Facts(const Audit& audit);

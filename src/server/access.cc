@@ -116,7 +116,7 @@ Result<Grant> ParseGrant(std::span<const std::string_view> words) {
 void WarnIfOpen(const std::string& path) {
   struct stat status{};
   if (stat(path.c_str(), &status) == 0 && S_ISREG(status.st_mode) && (status.st_mode & (S_IROTH | S_IWOTH)) != 0) {
-    Log(fmt::format("Warning: other users can {} the tokens; run: chmod o-rw {}",
+    Log(fmt::format("warning: other users can {} the tokens; run: chmod o-rw {}",
                     (status.st_mode & S_IROTH) != 0 ? "read" : "change", ForShell(path)));
   }
 }

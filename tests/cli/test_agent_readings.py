@@ -201,7 +201,7 @@ def test_it_serves_on_loopback_and_stops_cleanly(host):
         ("--interval 1m", "from 0.2s to 10s"),
         ("--window 1s", "from the interval"),
         ("--timeout 0s", "--timeout"),
-        ("--keep 1d", "need --output"),
+        ("--retention 1d", "need --output"),
         ("--once --listen 0", "--once"),
         ("--hostname ../x", "--hostname"),
         ("--root missing", "no such folder"),

@@ -267,7 +267,7 @@ def test_criu_is_refused_with_the_other_way_named(runs):
         ("--checkpoint-signal USR1 --probe", "does not go with checkpoints"),
         ("--criu", "needs --checkpoint-dir"),
         ("--criu --checkpoint-dir d --trace", "needs the hook"),
-        ("--criu --checkpoint-dir d --mtbf 1h", "goes with --checkpoint-every auto"),
+        ("--criu --checkpoint-dir d --node-mttf 1h", "goes with --checkpoint-every auto"),
         ("--criu --checkpoint-dir d --checkpoint-keep 0", "--checkpoint-keep"),
         ("--criu --checkpoint-dir d --warm-start 127.0.0.1:1", "must start with http"),
         ("--criu --checkpoint-dir d --warm-start http://127.0.0.1:1 --checkpoint-every 1h", "saves only once"),

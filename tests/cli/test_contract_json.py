@@ -64,6 +64,7 @@ def test_each_is_a_schema_that_allows_further_keys_and_the_manual_names_it(name)
         (lambda gpu: gpu.update(colour="green"), "'colour' was unexpected"),
         (lambda gpu: gpu.pop("sms"), "'sms' is a required property"),
         (lambda gpu: gpu.update(sms="132"), "not of type 'integer'"),
+        (lambda gpu: gpu.update(sms=132.0), "not of type 'integer'"),
         (lambda gpu: gpu.update(sms=None), "not of type 'integer'"),
     ],
 )
@@ -88,7 +89,7 @@ def test_keys_that_can_be_absent_are_still_printed(audit, simulate):
 
 
 def test_what_a_command_saves_is_what_it_prints(plan):
-    printed = plan(SMALL, "--tokens", "1B", *whole(), "--save", "plan.json")
+    printed = plan(SMALL, "--tokens", "1B", *whole(), "--report", "plan.json")
     assert json.loads((plan.folder / "plan.json").read_text()) == printed
 
 
@@ -105,7 +106,7 @@ def test_objects_keep_their_kinds(plan, profile, submit, run, tmp_path):
         "run": run("true"),
         "plan": plan(LARGE, "--serve", "--gpu", "h100", "--gpus", 4),
         "gpu_table": plan("--list-gpus"),
-        "submission": checked("submit", json.loads(submit.printed(saved, "--to", "slurm", "--json", command=["true"]))),
+        "submission": checked("submit", json.loads(submit.printed(saved, "--target", "slurm", "--json", command=["true"]))),
         "checkpoint_check": checked("checkpoint", json.loads(check.stdout)),
         "stage": Cli(tmp_path, "stage")("data", "--cache", "cache"),
     }

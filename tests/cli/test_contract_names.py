@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from agents import H100, mig
-from pins import assert_pinned, metrics_in, pinned
+from pins import assert_pinned, former_names, metrics_in, pinned
 from plans import SMALL
 from support import Cli, job, node, sacct
 
@@ -19,7 +19,7 @@ ODD = "xyzzy"
 def options_in(usage):
     """A value is "=", and "=..." where the flag can be repeated."""
     usage = usage.partition("\nExamples:")[0]
-    options = {"ARGUMENTS"} if "\nPositionals:" in usage else set()
+    options = {"ARGUMENTS"} if "\nArguments:" in usage else set()
     for names, value, more in re.findall(r"^  (-\S+)( \S+)?( \.\.\.)?", usage, re.MULTILINE):
         options |= {name + "=" * bool(value) + more.strip() for name in names.split(",")}
     assert {"-h", "--help"} <= options
@@ -27,9 +27,12 @@ def options_in(usage):
 
 
 def test_commands_and_flags(tmp_path):
+    """test_flag_names.py tries the former names, which --help does not show."""
     usage = Cli(tmp_path).run("--help").stdout
     commands = re.findall(r"^  ([a-z][\w-]*)  ", usage, re.MULTILINE)
     found = {command: options_in(Cli(tmp_path, command).text("--help")) for command in commands}
+    for command, former, name in former_names():
+        found[command] |= {former + flag.removeprefix(name) for flag in found[command] if flag.split("=")[0] == name}
     assert_pinned("flags.txt", found | {"unidle": options_in(usage)})
 
 

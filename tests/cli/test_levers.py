@@ -138,7 +138,7 @@ def test_a_fault_costs_the_work_since_the_last_checkpoint(simulate):
     )
     # Two checkpoints are done by 2.2 h, so 0.8 h is lost. The other two hours of work have one checkpoint between them.
     report, runs = schedule(
-        simulate, *options, "--checkpoint-interval", "1h", "--checkpoint-cost", "6m", "--restart-cost", "12m"
+        simulate, *options, "--checkpoint-every", "1h", "--checkpoint-cost", "6m", "--restart-cost", "12m"
     )
     assert runs["a"] == [(0, 3, 8), (6, 8.3, 8)]
     assert report["whole_replay_gpu_hours"] == near(
@@ -165,7 +165,7 @@ def test_the_young_daly_interval_is_the_best(simulate):
     # With a failure every 50 h and a checkpoint of 15 min, Young's interval is 5 h and the waste about 10%.
     jobs = table(*(task(i, 0, 2000, 8) for i in range(20)))
     failing = ["--nodes", "20x8", "--node-mttf", "50h", "--repair-time", "1s", "--checkpoint-cost", "15m"]
-    scenarios = simulate(jobs, *failing, "--vary", "checkpoint-interval=1h,auto,25h")["scenarios"][1:]
+    scenarios = simulate(jobs, *failing, "--vary", "checkpoint-every=1h,auto,25h")["scenarios"][1:]
     often, best, seldom = (s["whole_replay_gpu_hours"]["allocated"] / (20 * 8 * 2000) - 1 for s in scenarios)
     assert best == near(0.107, 0.01)
     assert min(often, seldom) > 2 * best
@@ -198,7 +198,7 @@ def test_spot_nodes_are_cheap_and_interrupted(simulate):
     assert runs["a"][-1][1] == near(500 + stops * (1 + 1 / 60), 1e-3)
     assert report["gpu_hours"]["capacity"] == near(8 * (1000 - report["events"]["spot_interruptions"]), 8)
     assert report["cost"]["capacity"] == near(0.5 * report["gpu_hours"]["capacity"], 1e-3)
-    slow = schedule(simulate, *options, "--checkpoint-cost", "3m", "--checkpoint-interval", "1h")[0]
+    slow = schedule(simulate, *options, "--checkpoint-cost", "3m", "--checkpoint-every", "1h")[0]
     assert slow["whole_replay_gpu_hours"]["lost_work"] > 0 == report["whole_replay_gpu_hours"]["lost_work"]
 
 

@@ -2,10 +2,7 @@
 
 import re
 
-from support import ROOT, Cli
-
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.M | re.S)
+from examples import BLOCK, PAGES, help_of
 
 
 def anchors(page):
@@ -25,13 +22,18 @@ def test_every_link_leads_somewhere_and_every_page_is_listed():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
 
 
-def test_every_flag_that_is_shown_exists(tmp_path):
+def test_every_block_says_what_it_holds():
+    """tests/live/test_examples.py runs those of `sh`, so a command under another name would escape it."""
+    for page in PAGES:
+        assert {kind for kind, _ in BLOCK.findall(page.read_text())} <= {"sh", "text", "yaml", "json", "python"}, page
+        assert not re.search(r"^ +```", page.read_text(), re.MULTILINE), page
+
+
+def test_every_flag_in_the_manuals_sentences_and_tables_exists():
     shown = {}
     for page in PAGES:
-        lines = "".join(text for kind, text in BLOCK.findall(page.read_text()) if kind == "sh").replace("\\\n", "")
-        for command, rest in re.findall(r"\bunidle ([a-z]+)\b(.*?)(?= -- | #|\||&&|$)", lines, re.M):
-            shown.setdefault(command, set()).update(re.findall(r" (--[a-z0-9-]+)", rest))
-    assert len(shown) > 12
+        for command, rest in re.findall(r"`(?:\w+ )?unidle ([a-z]+) ([^`]*?)(?: -- [^`]*)?`", page.read_text()):
+            shown.setdefault(command, set()).update(re.findall(r"(?<!\S)--[a-z0-9-]+", rest))
+    assert len(shown) > 5
     for command, flags in shown.items():
-        offered = set(re.findall(r"^  (--[a-z0-9-]+)", Cli(tmp_path, command).text("--help"), re.M))
-        assert flags - offered == set(), command
+        assert flags - set(re.findall(r"^  (?:-h,)?(--[a-z0-9-]+)", help_of(command), re.M)) == set(), command

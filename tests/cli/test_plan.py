@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import re
 import threading
 
 import pytest
@@ -196,9 +197,9 @@ def test_slips_in_flags(plan, flags, said):
 
 def test_saving_replaces_only_a_plan(plan):
     config = plan.write(SMALL, "model/config.json")
-    assert "is not a plan" in plan.refusal(config, "--save", config)
+    assert "is not a plan" in plan.refusal(config, "--report", config)
     for _ in range(2):
-        report = plan(config.parent, *whole(), "--save", "saved.json")
+        report = plan(config.parent, *whole(), "--report", "saved.json")
     assert json.loads((plan.folder / "saved.json").read_text()) == report
 
 
@@ -262,3 +263,12 @@ def test_parameter_counts_of_published_configs(plan, data):
     for line in (folder / "param-counts.csv").read_text().splitlines()[1:]:
         name, _, count, _ = line.split(",")
         assert plan(folder / name, "--serve", "--gpu", "B200", "--gpus", 8)["parameters"] == int(count), name
+
+
+@pytest.mark.parametrize("amount", [["--tokens", 1], ["--tokens", "9e17"], ["--serve", "--input-tokens", 1]])
+def test_no_figure_has_an_exponent_and_one_of_a_thing_is_no_plural(plan, amount):
+    tiny = llama(64, 1, 64, 64)
+    text = plan.text(tiny, *amount, "--gpu", "L4,H100", "--max-gpus", 2, "--egress", "1kB", "--html", "page.html")
+    page = re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", (plan.folder / "page.html").read_text(), flags=re.S)
+    assert ("Cost" in text, "Cost" in page) == (True, True)
+    assert re.findall(r"\de[-+]\d|(?<![\d.,])1 (?:token|sample|GPU|node|step)s", text + page) == []

@@ -52,7 +52,7 @@ scenarios:
         ("remove_nodes: gpu7\n", "'gpu7', which is not a node"),
         ("pool: partitions\n", "give partition_nodes"),
         ("partition_nodes: {a: 2}\n", "adds up to 2 nodes, and 1 have GPUs"),
-        ("checkpoint_interval: 1h\n", "needs checkpoint_cost"),
+        ("checkpoint_every: 1h\n", "needs checkpoint_cost"),
         ("fair_share: user\n", "nothing to go by"),
         (
             "a: &a [x,x,x,x,x,x,x,x,x]\n"

@@ -143,7 +143,7 @@ def test_a_single_file_keeps_the_name_it_was_given(stage, source):
 
 def test_exclusions_make_a_set_of_their_own(stage, source):
     (source / "link").symlink_to("a/b/two")
-    part = staged(stage, source, "--exclude", "a/b", "--exclude", "t*e")["path"]
+    part = staged(stage, source, "--stage-exclude", "a/b", "--stage-exclude", "t*e")["path"]
     whole = staged(stage, source)["path"]
     assert (set(contents(part)), contents(whole)) == ({"a/one", "empty", "link"}, contents(source))
 
@@ -195,7 +195,7 @@ def test_a_file_that_never_rests_is_not_presented(stage, source):
 def test_a_change_during_the_copy_is_picked_up(source):
     file, wait_for_reader = held_up_at(source / "a/b/two")
     with file:
-        process = start(source, "--parallel", "1")
+        process = start(source, "--stage-parallel", "1")
         wait_for_reader()
         file.write(b"rewritten")
         (source / "three").unlink()
@@ -207,7 +207,7 @@ def test_a_change_during_the_copy_is_picked_up(source):
 def test_it_resumes_after_a_kill(stage, source, boot, copied):
     file, wait_for_reader = held_up_at(source / "three")
     with file:
-        process = start(source, "--parallel", "1")
+        process = start(source, "--stage-parallel", "1")
         wait_for_reader()
         process.kill()
         assert process.communicate()[0] == b""
@@ -224,7 +224,7 @@ def test_a_large_file_resumes_in_the_middle(stage, tmp_path):
     source = plant(tmp_path / "source", {"large": os.urandom(MIB + 1) * 100, "small": 1})
     file, wait_for_reader = held_up_at(source / "small")
     with file:
-        process = start(source, "--parallel", "2")
+        process = start(source, "--stage-parallel", "2")
         wait_for_reader()
         [journal] = tmp_path.glob("cache/*/*/partial/journal")
         until(lambda: journal.read_bytes().count(b"large") == 4)
@@ -301,7 +301,7 @@ def test_a_mount_on_a_folder_of_the_set_is_not_emptied(stage, source, tmp_path):
 
 
 def test_an_exclusion_may_start_with_a_dot_and_a_slash(stage, source):
-    assert set(contents(staged(stage, source, "--exclude", "./a")["path"])) == {"three", "empty"}
+    assert set(contents(staged(stage, source, "--stage-exclude", "./a")["path"])) == {"three", "empty"}
 
 
 def test_a_cache_and_a_source_may_not_contain_each_other(stage, source, tmp_path):
@@ -338,7 +338,7 @@ def test_a_root_that_is_not_ours_is_left_alone(stage, source, tmp_path):
         ([], "name a source"),
         (["source"], "--cache DIR"),
         (["source", "--cache", "c", "--cache-size", "5"], "with its unit"),
-        (["source", "--cache", "c", "--parallel", "0"], "--parallel"),
+        (["source", "--cache", "c", "--stage-parallel", "0"], "--stage-parallel"),
         (["source", "--cache", "c", "--hold", "2000000000"], "no such process"),
         (["/dev/null", "--cache", "c"], "neither a folder nor a file"),
         (["s3://bucket/set", "--cache", "c"], "name an rclone remote"),

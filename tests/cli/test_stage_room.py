@@ -48,7 +48,7 @@ def test_room_that_is_promised_to_another_job_is_not_free(stage):
     limit = ["--cache", "cache", "--cache-size", "1.5MiB"]
     file, wait_for_reader = held_up_at(stage.folder / "a/first")
     with file:
-        other = subprocess.Popen([UNIDLE, "stage", "a", "--parallel", "1", *limit], cwd=stage.folder)
+        other = subprocess.Popen([UNIDLE, "stage", "a", "--stage-parallel", "1", *limit], cwd=stage.folder)
         wait_for_reader()
         assert "no room" in stage.refusal("b", *limit, status=1)
     assert (other.wait(), kept(stage)) == (0, "a")
@@ -87,7 +87,7 @@ def test_a_disk_that_fills_meanwhile_is_given_back(stage):
         plant(stage.folder / "a", {"first": MIB, "second": MIB})
         file, wait_for_reader = held_up_at(stage.folder / "a/second")
         with file:
-            command = [UNIDLE, "stage", "a", "--cache", cache, "--parallel", "1"]
+            command = [UNIDLE, "stage", "a", "--cache", cache, "--stage-parallel", "1"]
             process = subprocess.Popen(command, cwd=stage.folder, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
             wait_for_reader()
             plant(cache, {"another program's": 3 * MIB // 2})

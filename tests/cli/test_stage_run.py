@@ -83,7 +83,7 @@ def test_a_broken_settings_file_matters_only_where_it_is_needed(run, stage):
         (["--drain", "local:local/inner"], "inside the other"),
         (["--drain", "local:remote", "--drain", "more:remote/inner"], "overlaps another"),
         (["--drain", "cache:remote", *FLAGS], "overlaps the staged sets"),
-        (["--drain", "local:remote", "--drain-patience", "5"], "write a length"),
+        (["--drain", "local:remote", "--drain-patience", "5"], "write a duration"),
     ],
 )
 def test_bad_usage(run, stage, flags, message):

@@ -13,6 +13,7 @@ from kube.control_plane import ControlPlane
 from servers import TOOLS, running, wait_for
 from training import Script
 
+from agents import children
 from support import UNIDLE, unavailable
 
 
@@ -54,6 +55,7 @@ def slurm():
                 assert result.returncode == 0, result.stderr
                 return result.stdout
 
+            run.folder, run.init = state, children(cluster.pid)[0]
             yield run
 
 

@@ -108,7 +108,7 @@ class Imaging:
         return self.run.started[-1]
 
     def checkpoint(self, *arguments, status=0):
-        command = [UNIDLE, "checkpoint", "--json", "--dir", self.shelf, *map(str, arguments)]
+        command = [UNIDLE, "checkpoint", "--json", "--checkpoint-dir", self.shelf, *map(str, arguments)]
         result = subprocess.run(command, env=self.run.env, capture_output=True, text=True, check=False)
         assert result.returncode == status, result.stderr
         return checked("checkpoint", json.loads(result.stdout)) if result.stdout else result.stderr

@@ -99,7 +99,7 @@ def test_submitted_training_that_is_preempted_ends_with_the_same_weights(site, u
     require_criu()
     (site.folder / "config.json").write_text(json.dumps(SMALL))
     plan = "unidle plan config.json --tokens 1M --gpu a100 --gpus 1 --json"
-    flags = f"--to slurm --memory 8G --cpus 2 --env UNIDLE_CRIU={CRIU} {way} --apply --json"
+    flags = f"--target slurm --memory 8G --cpus 2 --env UNIDLE_CRIU={CRIU} {way} --apply --json"
     job = json.loads(site(f"{plan} | unidle submit - {flags} -- {shlex.join(TRAINING)}"))["id"]
     wait_for(lambda: "step 5" in site.log(), "the first steps")
     urgent = site.submit("touch urgent", "-p urgent -w gpu1 --gres=gpu:4", user="")

@@ -56,7 +56,7 @@ def test_a_child_of_a_script_with_pipes_is_restored_to_our_output(imaging):
 
 def test_where_its_id_is_taken_it_gets_a_namespace_of_its_own(imaging):
     isolated = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c"]
-    saves = f"setsid {PYTHON} job.py </dev/null >>out 2>&1 & sleep 1; {UNIDLE} checkpoint $! --dir images --stop >&2"
+    saves = f"setsid {PYTHON} job.py </dev/null >>out 2>&1 & sleep 1; {UNIDLE} checkpoint $! --checkpoint-dir images --stop >&2"
     assert ended(imaging.launch(*isolated, saves))[0] == 0
     resumed = job_of(imaging, *isolated, f"sleep 600 & {UNIDLE} restore images; exit $?")
     assert "as process" not in imaging.finish(resumed, 4)

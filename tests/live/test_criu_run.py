@@ -109,7 +109,7 @@ def test_after_a_kill_it_goes_back_to_its_last_regular_image(imaging):
 
 def test_the_automatic_interval_follows_the_measured_pause(imaging):
     imaging.saved()
-    process = imaging.running("--checkpoint-every", "auto", "--mtbf", "30s")
+    process = imaging.running("--checkpoint-every", "auto", "--node-mttf", "30s")
     until(lambda: len(imaging.images()) == 2)
     said = imaging.finish(process, 1)
     pause = manifest(imaging.images()[1])["pause_ms"] / 1000

@@ -306,3 +306,10 @@ def test_every_page_fits_a_phone(tab, server):
             assert tab.run("return document.documentElement.scrollWidth") <= 360, address
     finally:
         tab.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+
+
+def test_a_finding_leads_to_its_trial(tab, serve):
+    padded = sacct(*(job(i, i, i + 0.5, TimelimitRaw=2880) for i in range(10)))
+    tab.open(serve.start(padded, node()).url).click("Try it here")
+    assert tab.find("[name=flags]").get_attribute("value") == "--tight-limits 2"
+    assert "tight limits 2" in tab.find("#content").text

@@ -88,7 +88,7 @@ def test_a_job_of_two_nodes_is_created_as_it_is_printed(submit, plane):
     plan = submit.planned("--tokens", "1B", *whole(gpus=16))
     path = plane.kubeconfig({"token": "admin-token"})
     flags = [
-        "--to",
+        "--target",
         "kubernetes",
         "--image",
         "org/img:1",
@@ -133,7 +133,7 @@ def test_a_job_of_two_nodes_is_created_as_it_is_printed(submit, plane):
 
 def test_a_pod_that_is_saved_is_replaced_and_has_time_to_save(submit, plane):
     path = plane.kubeconfig({"token": "admin-token"})
-    flags = ["--to", "kubernetes", "--image", "org/img:1", "--mount", "data:/data", "--kubeconfig", path, "--apply"]
+    flags = ["--target", "kubernetes", "--image", "org/img:1", "--mount", "data:/data", "--kubeconfig", path, "--apply"]
     flags += ["--name", "saved", "--criu", "--checkpoint-dir", "images", "--workdir", "/data/run"]
     submit.printed(submit.planned("--tokens", "1B", *whole()), *flags, command=["python", "train.py"])
     kubectl = [program("kubectl"), "--kubeconfig", path]

@@ -203,7 +203,7 @@ def test_a_dry_run_chooses_a_card_and_is_submitted(plan):
             optimizer.step()
     """
     plan.write(textwrap.dedent(script), "train.py")
-    flags = ["--json", "--gpu", "L4,V100-32GB,A100-80GB", "--steps", 100, "--save", "plan.json"]
+    flags = ["--json", "--gpu", "L4,V100-32GB,A100-80GB", "--steps", 100, "--report", "plan.json"]
     report = json.loads(plan.text(*flags, "--", PYTHON, "train.py", "--gpu", "[a,b]"))
     assert [(option["gpu"], option["gpus"]) for option in report["options"]] == [("A100 SXM 80GB", 1)]
     assert {loser["gpu"]: loser["reason"] for loser in report["rejected"]} == {
@@ -211,7 +211,7 @@ def test_a_dry_run_chooses_a_card_and_is_submitted(plan):
         "V100 SXM 32GB": "precision",
     }
     assert "data_keeps_up" in ids(report["assumptions"])
-    assert plan.run("submit", "plan.json", "--to", "slurm").stdout.endswith("train.py --gpu '[a,b]'\n")
+    assert plan.run("submit", "plan.json", "--target", "slurm").stdout.endswith("train.py --gpu '[a,b]'\n")
 
 
 def test_a_failing_command_shows_its_output(plan):

@@ -26,7 +26,7 @@ def store(tmp_path):
         "RCLONE_LOW_LEVEL_RETRIES": "1",
         "UNIDLE_CACHE": "cache",
     }
-    serve = ["serve", "webdav", stage.bucket, "--addr", f"127.0.0.1:{port}", "--dir-cache-time", "0s", "--config", ""]
+    serve = ["serve", "webdav", stage.bucket, "--addr", f"127.0.0.1:{port}", "--checkpoint-dir-cache-time", "0s", "--config", ""]
     with running(tmp_path, program("rclone"), *serve) as stage.server:
         wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() is None, "rclone's start", every=0.02)
         yield stage
@@ -44,7 +44,7 @@ def wrap_rclone(store, line):
 def test_only_changes_are_fetched(store):
     source = plant(store.bucket / "set", dict.fromkeys(["é 雪", "-x", "#1", " a ", "$(id);*[a]", "skip.log"], 3))
     before = stamps(store.bucket)
-    flags = ["--exclude", "*.log"]
+    flags = ["--stage-exclude", "*.log"]
     first = store("store:set", *flags, env=store.env | {"RCLONE_MAX_SIZE": "1B"})
     assert stamps(store.bucket) == before
     (source / "skip.log").unlink()

@@ -26,6 +26,21 @@ function linkNames(report, route) {
 }
 
 /**
+ * A fix that `unidle simulate` tries can be tried on the What if page.
+ * @param {HTMLElement} report
+ * @param {Route} route
+ * @returns {void}
+ */
+function linkTrials(report, route) {
+  for (const lines of report.querySelectorAll(".findings pre")) {
+    const flags = /^unidle simulate SOURCES (.*?) {2}#/m.exec(lines.textContent ?? "")?.[1];
+    if (flags !== undefined) {
+      lines.after(make("p", {}, make("a", { href: address(route, { flags, run: "1" }, "what-if") }, "Try it here")));
+    }
+  }
+}
+
+/**
  * Puts the way down first: the table of accounts, or that of users where there is only one account.
  * @param {HTMLElement} report
  * @returns {Element | null} The section that it is in.
@@ -82,6 +97,9 @@ export const overview = {
     const narrowed = run !== null && runs?.window ? around(run, runs.window) : {};
     const report = await adoptReport(await visit.ask("ledger", { ...query, ...narrowed, format: "html" }));
     linkNames(report, route);
+    if (status.accounts === null) {
+      linkTrials(report, route);
+    }
     if (run !== null) {
       report.querySelector("details[data-by]")?.parentElement?.remove();
       report.querySelector(".tiles, section")?.before(jobFacts(run, route));

@@ -1,4 +1,4 @@
-// Puts what unidle says on the lines that it names. Its JSON has those places only inside sentences.
+// Puts what unidle says on the lines that it names.
 
 import { statSync } from "node:fs";
 import path from "node:path";
@@ -10,31 +10,20 @@ import { rangeText } from "./wording";
 type Place = Pick<Mark, "file" | "line">;
 
 /** Undefined unless the file is on this machine: a trace can come from another. */
-function placeOf(folder: string, name: string, line: string | undefined): Place | undefined {
+function placeOf(folder: string, name: string, line: number): Place | undefined {
   const file = path.resolve(folder, name);
   try {
-    return statSync(file).isFile() ? { file, line: Math.max(1, Number(line)) } : undefined;
+    return statSync(file).isFile() ? { file, line: Math.max(1, line) } : undefined;
   } catch {
     return undefined;
   }
-}
-
-/** Splits `FILE:LINE: advice` or `FILE:LINE (function): advice`. A name can hold colons, so each cut is tried. */
-function leadingPlace(folder: string, change: string): { place: Place; advice: string } | undefined {
-  for (const { index = 0, 0: cut, 1: line } of change.matchAll(/:(\d{1,9})(?: \([^()]*\))?: /g)) {
-    const place = placeOf(folder, change.slice(0, index), line);
-    if (place) {
-      return { place, advice: change.slice(index + cut.length) };
-    }
-  }
-  return undefined;
 }
 
 /** Finds `at FILE:LINE` in a sentence. */
 function innerPlace(folder: string, sentence: string): Place | undefined {
   for (const { 1: rest = "" } of sentence.matchAll(/\bat (?=(.*))/g)) {
     for (const { index, 1: line } of rest.matchAll(/:(\d{1,9})\b/g)) {
-      const place = placeOf(folder, rest.slice(0, index), line);
+      const place = placeOf(folder, rest.slice(0, index), Number(line));
       if (place) {
         return place;
       }
@@ -44,13 +33,15 @@ function innerPlace(folder: string, sentence: string): Place | undefined {
 }
 
 function marksOfFinding(finding: Finding, folder: string, fallback: string): Mark[] {
-  const changes = finding.changes.map((text) => ({ text, found: leadingPlace(folder, text) }));
-  const placed = changes.flatMap(({ found }) => found ?? []);
+  const placed = (finding.places ?? []).flatMap(({ change, file, line, advice }) => {
+    const place = placeOf(folder, file, line);
+    return place ? [{ change, place, advice }] : [];
+  });
   const [first, ...others] = placed;
   const details = [
     finding.saving_percent && `Estimated saving: ${rangeText(finding.saving_percent)}% of the job's time`,
     ...finding.evidence.map(({ text }) => text),
-    ...changes.filter(({ found }) => !found).map(({ text }) => text),
+    ...finding.changes.filter((_, index) => !placed.some(({ change }) => change === index)),
   ];
   const heading = (advice?: string) => (advice ? `${finding.title}: ${advice}` : finding.title);
   const { id } = finding;

@@ -20,7 +20,7 @@ export async function plan(session: Session, { file }: Subject): Promise<void> {
     : [file, ...project.flags("plan.configFlags")];
   const { json, html } = await project.newReport("plan");
   const name = path.basename(file);
-  const call = session.start(`Planning ${name}`, project, ["plan", "--json", "--save", json, "--html", html, ...asked]);
+  const call = session.start(`Planning ${name}`, project, ["plan", "--json", "--report", json, "--html", html, ...asked]);
   // If this one fails, an older plan must not be submitted in its place.
   session.plan = undefined;
   editor.mark("plan", []);

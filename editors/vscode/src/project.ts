@@ -9,12 +9,12 @@ import { messageOf, Problem } from "./problem";
 export const TARGETS = { slurm: "Slurm", kubernetes: "Kubernetes", skypilot: "SkyPilot" };
 export type Target = keyof typeof TARGETS;
 
-/** The flags that the extension gives itself. With `--apply` among a user's, a preview would submit. */
+/** The flags that the extension gives itself, and their former names. With `--apply` among a user's, a preview would submit. */
 const OWN_FLAGS = {
-  "plan.scriptFlags": ["--json", "--html", "--save"],
-  "plan.configFlags": ["--json", "--html", "--save"],
+  "plan.scriptFlags": ["--json", "--html", "--report", "--save"],
+  "plan.configFlags": ["--json", "--html", "--report", "--save"],
   "run.flags": ["--report", "--html"],
-  "submit.flags": ["--json", "--apply", "--to", "--option"],
+  "submit.flags": ["--json", "--apply", "--target", "--to", "--option"],
 };
 
 export function hasFlag(words: string[], flag: string): boolean {

@@ -18,6 +18,8 @@ export interface Finding {
   saving_percent: Range | null;
   evidence: { text: string }[];
   changes: string[];
+  /** Absent from a report that an earlier unidle saved. */
+  places?: { change: number; file: string; line: number; advice: string }[];
 }
 
 export interface Diagnosis {
@@ -50,6 +52,8 @@ export interface Plan {
 
 export interface Submission {
   name: string;
+  cluster: string | null;
+  context: string | null;
   id: string | null;
   time_limit_s: number | null;
   text: string;

@@ -86,7 +86,7 @@ async function askForJob(session: Session, open: string | undefined): Promise<Jo
 }
 
 async function callSubmit(editor: Editor, job: Job, ...first: string[]): Promise<Submission> {
-  const words = ["submit", "--json", "-", ...first, "--to", job.target, ...job.flags, "--", ...job.command];
+  const words = ["submit", "--json", "-", ...first, "--target", job.target, ...job.flags, "--", ...job.command];
   const answer = await new Call(editor, job.project, words, job.plan).answer();
   return parseSubmission(answer, `The output of ${job.project.program()}`);
 }
@@ -103,6 +103,7 @@ async function confirmAndSend(editor: Editor, job: Job, preview: Submission): Pr
   const limit = preview.time_limit_s;
   const detail = [
     ...job.summary,
+    ...(preview.cluster ? [`Cluster: ${preview.cluster}${preview.context ? `, as ${preview.context}` : ""}`] : []),
     `Time limit: ${limit === null ? "none" : durationText({ low: limit, high: limit })}`,
     ...preview.warnings.map(({ message }) => `Warning: ${message}`),
   ];
@@ -112,7 +113,11 @@ async function confirmAndSend(editor: Editor, job: Job, preview: Submission): Pr
   refuseRepeat();
   job.confirmed = true;
   // The program, or what it reads, may have changed while the preview was open.
-  if ((await callSubmit(editor, job)).text !== preview.text) {
+  const now = await callSubmit(editor, job);
+  if (now.cluster !== preview.cluster || now.context !== preview.context) {
+    throw new Problem("The cluster is no longer the one that was shown, so nothing was sent. Submit the plan again.");
+  }
+  if (now.text !== preview.text) {
     throw new Problem("What would be sent is no longer what was shown, so nothing was sent. Submit the plan again.");
   }
   const sent = await editor

@@ -86,6 +86,19 @@ test("nothing is sent if unidle would now send something else", async (t) => {
   assert.ok(!existsSync(w.path("sent")));
 });
 
+test("the dialog names the cluster, and nothing is sent if that changes", async (t) => {
+  const w = await planned(t);
+  const cluster = (name: string) => w.write("bin/scontrol", `#!/bin/sh\necho "ClusterName = ${name}"\n`);
+  cluster("north");
+  w.answers = ["1 x", "Slurm", "Submit"];
+  await w.command("submit");
+  w.whileAsking = () => cluster("south");
+  await w.command("submit");
+  assert.match(w.dialogs[0] ?? "", /\nCluster: north\n/);
+  w.told("error", /no longer the one that was shown/);
+  assert.ok(!existsSync(w.path("sent")));
+});
+
 test("--apply in the settings cannot skip the confirmation", async (t) => {
   const w = await planned(t);
   for (const flag of ["--apply", "--apply=true"]) {

@@ -106,7 +106,7 @@ Status CallWebhook(const std::string& url, const Subject& job, const Notice& not
   const std::string step = NameIn(kStepNames, notice.step);
   // Chat services read `text` as markup, but no id holds any.
   const std::string body = fmt::format(
-      R"({{"schema":1,"id":{},"event":"{}","job":{},"user":{},"account":{},"action":"{}","due":{},"text":{}}})",
+      R"({{"schema":1,"kind":"reclaim_notice","id":{},"event":"{}","job":{},"user":{},"account":{},"action":"{}","due":{},"text":{}}})",
       ForJson(notice.case_id + "/" + step), step, ForJson(job.id), text_if(job.user), text_if(job.account),
       NameIn(kActionNames, notice.action), text_if(notice.due ? FormatIso(*notice.due) : ""), ForJson(notice.message));
   HttpClient client({.timeout = kPatience});

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "base/amounts.h"
 #include "base/escape.h"
 #include "base/host_name.h"
 #include "base/service.h"
@@ -93,8 +94,8 @@ class Scheduler {
       // What was sent must have landed or failed before another replica can take over.
       writer_.emplace(api_, *engine_, counters_, options_.lease_duration / 3);
       edition_ = 0;
-      Log(fmt::format("Scheduling the pods of {}, with its Lease and queues in {}, on {} nodes", Quoted(home_.name),
-                      home_.name_space, engine_->books().world().site.size()));
+      Log(fmt::format("Scheduling the pods of {}, with its Lease and queues in {}, on {}", Quoted(home_.name),
+                      home_.name_space, Counted(engine_->books().world().site.size(), "node")));
     }
     if (!engine_) {
       feed_->mirror().TakeChanges();

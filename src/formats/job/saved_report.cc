@@ -25,6 +25,14 @@ Diagnosis FindingOf(Json item) {
     finding.evidence.push_back({fact["key"].Text(), Figure(fact["value"]).value_or(0), fact["text"].Text()});
   }
   std::ranges::transform(item["changes"].Items(), std::back_inserter(finding.changes), &Json::Text);
+  for (const Json place : item["places"].Items()) {
+    const double change = place["change"].Number().value_or(-1);
+    const double line = place["line"].Number().value_or(0);
+    if (change >= 0 && change < static_cast<double>(finding.changes.size()) && line >= 1 && line <= INT32_MAX) {
+      finding.changes[static_cast<std::size_t>(change)].place = {place["file"].Text(), static_cast<int>(line),
+                                                                 place["advice"].Text()};
+    }
+  }
   return finding;
 }
 

@@ -45,7 +45,7 @@ Result<Choice> ReadChoice(const std::string& path, std::size_t number) {
   JsonDocument document;
   const Json plan = UNIDLE_TRY(document.Read(input));
   if (plan["kind"].String() != "plan") {
-    return document.Fault("", "this is not a plan; make one with unidle plan --save");
+    return document.Fault("", "this is not a plan; make one with unidle plan --report");
   }
   if (plan["schema"].Number() != 1) {
     return document.Fault("schema", "this plan's schema is not 1, so a later unidle wrote it");

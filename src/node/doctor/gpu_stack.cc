@@ -96,8 +96,9 @@ Driver AskDriver() {
 void Describe(const Driver& driver, Checkup& checkup) {
   const std::string_view failure = driver.failure.data();
   if (failure.contains("not installed") || (failure.empty() && driver.count == 0)) {
-    checkup.push_back({"gpu", Health::kMissing, failure.empty() ? "the driver shows no GPU" : std::string(failure),
-                       "Only run and agent read GPUs; ask again on a GPU node, or in a job that has one"});
+    checkup.push_back(
+        {"gpu", Health::kMissing, failure.empty() ? "the driver shows no GPU" : std::string(failure),
+         "Only run and agent read GPUs; ask again on a GPU node, or in a job: srun --gpus 1 unidle doctor"});
     return;
   }
   if (!failure.empty() || driver.unreadable > 0) {
@@ -182,8 +183,8 @@ void ExamineGpuStack(const std::string& python, Checkup& checkup) {
   const std::string program =
       !python.empty() ? python : FindProgram(FindProgram("python").empty() ? "python3" : "python");
   constexpr const char* kGetTorch =
-      "Dry runs and the step times of run need PyTorch 2: pip install torch, or name your job's interpreter with "
-      "--python";
+      "Dry runs and the step times of run need PyTorch 2. Name your job's interpreter with --python, or: pip install "
+      "torch";
   if (program.empty()) {
     checkup.push_back({"pytorch", Health::kMissing, "there is no python on PATH", kGetTorch});
     return;

@@ -37,11 +37,11 @@ Status Examine(const PrometheusOptions& options, Checkup& checkup) {
   checkup.push_back(skew <= kMostSkew ? Exam{"prometheus", Health::kOk, DisplayUrl(options.url) + " answers"}
                                       : Exam{"prometheus", Health::kBroken,
                                              "its clock is " + FormatDuration(skew) + " from this machine's",
-                                             "reclaim will judge no job; have both use NTP"});
+                                             "reclaim will judge no job; have both use NTP: timedatectl set-ntp true"});
   if (kernels.empty()) {
-    checkup.push_back(
-        {"gpu_metrics", Health::kMissing, "no GPU has reported in the last " + FormatDuration(kRecent),
-         "Without them, idle GPUs cannot be told from busy ones: scrape unidle agent or dcgm-exporter on each node"});
+    checkup.push_back({"gpu_metrics", Health::kMissing, "no GPU has reported in the last " + FormatDuration(kRecent),
+                       "Without them, idle GPUs cannot be told from busy ones. Scrape dcgm-exporter on each node, or "
+                       "this: unidle agent --listen 0.0.0.0:9410"});
     return {};
   }
   const std::size_t gpus = CountGpus(kernels);
@@ -60,8 +60,8 @@ Status Examine(const PrometheusOptions& options, Checkup& checkup) {
 
 void ExaminePrometheus(const PrometheusOptions& options, Checkup& checkup) {
   if (const Status examined = Examine(options, checkup); !examined) {
-    checkup.push_back(
-        {"prometheus", Health::kBroken, examined.error().message, "Give the address at which its own web page opens"});
+    checkup.push_back({"prometheus", Health::kBroken, examined.error().message,
+                       "Give the address at which its own web page opens: unidle doctor --prometheus URL"});
   }
 }
 

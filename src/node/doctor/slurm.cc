@@ -28,7 +28,8 @@ Exam Accounting(const std::string& config) {
             "audit and simulate need one: run slurmdbd, with AccountingStorageType=accounting_storage/slurmdbd"};
   }
   if (const Result<std::string> jobs = Ask({"sacct", "-nX", "-S", "now", "-o", "JobID"}); !jobs) {
-    return {"slurm_accounting", Health::kBroken, jobs.error().message, "See whether slurmdbd is running"};
+    return {"slurm_accounting", Health::kBroken, jobs.error().message,
+            "See whether it is running: systemctl status slurmdbd"};
   }
   const std::string recorded = Setting(config, "AccountingStorageTRES") + ",";
   if (!recorded.contains("gres/gpu,")) {

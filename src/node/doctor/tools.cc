@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/system_files.h"
+#include "base/time_zone.h"
 #include "node/checkpoint/criu.h"
 #include "node/doctor/doctor.h"
 
@@ -22,14 +23,16 @@ void ExamineTools(Checkup& checkup) {
                              "it is not on PATH",
                              "--criu needs it to save a GPU's state: github.com/NVIDIA/cuda-checkpoint"));
   } else {
-    checkup.push_back({"criu", Health::kMissing, criu.error().message, "Only --criu, checkpoint and restore need it"});
+    checkup.push_back({"criu", Health::kMissing, criu.error().message,
+                       "Only --criu, checkpoint and restore need it. Once criu.org's 4.1 or later is installed, as "
+                       "root: unidle checkpoint --check"});
   }
   checkup.push_back(OfFile("rclone", FindProgram("rclone"), "it is not on PATH",
-                           "stage needs it for object stores: apt install rclone, or from conda-forge"));
+                           "stage needs it for object stores; conda-forge has it too: apt install rclone"));
   checkup.push_back(OfFile("certificates", CaBundle(), "no bundle of authorities was found",
-                           "https addresses need one: install ca-certificates, or set SSL_CERT_FILE"));
-  checkup.push_back(OfFile("time_zones", "/usr/share/zoneinfo", "there is no /usr/share/zoneinfo",
-                           "--timezone needs it: install tzdata"));
+                           "https addresses need one; set SSL_CERT_FILE, or: apt install ca-certificates"));
+  checkup.push_back(OfFile("time_zones", ZoneFolder(), "there is no " + ZoneFolder(),
+                           "--timezone needs it: apt install tzdata, or set TZDIR"));
 }
 
 }  // namespace unidle::doctor
