@@ -212,13 +212,13 @@ Lines ImproveBackfill(const History& history) {
 }
 
 Lines DrainNode(const History& history, const std::string& node) {
-  const std::string diagnose = "dcgmi diag -r 3  # on the node, once it is empty";
-  const std::string without = Simulate("--remove-nodes " + ForShell(node));
-  if (OnKubernetes(history)) {
-    return {"kubectl cordon " + ForShell("node/" + node), diagnose, without};
-  }
-  return {fmt::format("scontrol update {} State=DRAIN Reason='keeps failing'", ForShell("NodeName=" + node)), diagnose,
-          without};
+  Lines lines{OnKubernetes(history)
+                  ? "kubectl cordon " + ForShell("node/" + node)
+                  : fmt::format("scontrol update {} State=DRAIN Reason='keeps failing'", ForShell("NodeName=" + node)),
+              "dcgmi diag -r 3  # on the node, once it is empty"};
+  // A bare number would be a count of nodes.
+  lines.push_back(Simulate("--remove-nodes " + ForShell(ParseInteger(node) ? "[" + node + "]" : node)));
+  return lines;
 }
 
 }  // namespace unidle::fixes

@@ -55,6 +55,11 @@ Result<absl::TimeZone> ReadLocal() {
     return fs::exists("/etc/localtime", ignored) ? ReadFile("/etc/localtime") : absl::UTCTimeZone();
   }
   const std::string name = variable + (variable[0] == ':' ? 1 : 0);
+  // A rule such as JST-9 is understood where it is the machine's own, which ends its file.
+  const std::string own = ReadWholeFile("/etc/localtime", std::size_t{1} << 20U).value_or("");
+  if (!name.empty() && own.ends_with("\n" + name + "\n")) {
+    return ReadFile("/etc/localtime");
+  }
   const Result<absl::TimeZone> zone =
       name.starts_with('/') ? ReadFile(name) : ReadNamed(name.empty() || name == "UTC0" ? "UTC" : name);
   return zone ? zone : InputError("TZ: " + zone.error().message);

@@ -243,13 +243,15 @@ Status RunCommand(SubmitFlags& flags, const std::vector<Option>& options) {
     notes.Warn("unidle_in_image", flags.pyxis ? "the image must hold unidle, and Slurm's commands for the requeue"
                                               : "the image or a mount must hold unidle; --unidle says where");
   }
+  Submitted submitted{.target = std::string(target), .name = submission.name, .minutes = submission.minutes};
+  if (flags.json) {
+    NameCluster(flags, submitted);  // First, so that nothing comes between submitting and saying so.
+  }
   const Result<Outcome> outcome = Submit(flags, target, submission, notes);
   std::cerr << TerminalWarnings(notes);
   UNIDLE_TRY(outcome);
-  Submitted submitted{std::string(target), submission.name, outcome->text, outcome->id, submission.minutes};
-  if (flags.json) {
-    NameCluster(flags, submitted);
-  }
+  submitted.text = outcome->text;
+  submitted.id = outcome->id;
   const std::string done = fmt::format("Submitted {} to {}", ForTerminal(outcome->id), target);
   const std::string plain = flags.apply ? done + "\n" : outcome->text;
   const Status printed = Print(flags.json ? SubmissionJson(submitted, notes) : plain);

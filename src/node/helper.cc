@@ -22,8 +22,9 @@ void Rename(const char* name) {
   const std::string line = ReadWholeFile("/proc/self/cmdline", std::size_t{1} << 24U).value_or("");
   if (const std::size_t ours = ('\0' + line).find('\0' + std::string(program_invocation_name) + '\0');
       ours != std::string::npos) {
-    std::memset(program_invocation_name - ours, 0, line.size());
-    std::strncpy(program_invocation_name - ours, name, line.size() - 1);
+    program_invocation_name -= ours;  // A helper may start one of its own.
+    std::memset(program_invocation_name, 0, line.size());
+    std::strncpy(program_invocation_name, name, line.size() - 1);
   }
 }
 

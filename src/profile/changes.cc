@@ -136,8 +136,7 @@ std::string CommandFor(const Diagnosis& finding) {
   if (finding.id == "throttling") {
     return "unidle agent --once  # on the node: temperatures, clocks and why they are held";
   }
-  const bool is_of_host = std::ranges::count(finding.evidence, "peak_resident_bytes", &Evidence::key) > 0;
-  if (IsOneOf(finding.id, {"memory", "small_batch"}) && !is_of_host) {
+  if (IsOneOf(finding.id, {"memory", "small_batch"}) && first != AskForHostMemory().text) {
     return "unidle plan -- COMMAND  # whether a change fits, and on which GPUs";
   }
   return "";
@@ -184,6 +183,8 @@ Changes ForCheckpoint(const Clues& clues) {
   }
   return changes;
 }
+
+CodeChange AskForHostMemory() { return "Ask for more (--mem), or lower the loader's num_workers and prefetch_factor"; }
 
 CodeChange StageTheData() {
   return "Read from this node's own disk: --stage copies the data there, and fills in {staged} in the command";

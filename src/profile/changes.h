@@ -34,6 +34,7 @@ Changes ForCheckpoint(const Clues& clues);
 // Only for where storage is known to be what the job waits for.
 CodeChange StageTheData();
 CodeChange DrainTheSaves();
+CodeChange AskForHostMemory();
 Changes ForCopies(const Clues& clues, bool pageable, bool to_host);
 Changes ForCommunication(const Clues& clues, const Traffic& traffic);
 Changes ForLaunches(const Clues& clues);

@@ -360,11 +360,8 @@ class Doctor {
       if (const std::optional<double> resident = run_.record.host.PeakResidentBytes()) {
         held.push_back({"peak_resident_bytes", *resident, "the job's processes held up to " + FormatBytes(*resident)});
       }
-      findings_.push_back({"memory",
-                           "The kernel killed a process for want of host memory",
-                           std::nullopt,
-                           held,
-                           {"Ask for more (--mem), or lower the loader's num_workers and prefetch_factor"}});
+      findings_.push_back(
+          {"memory", "The kernel killed a process for want of host memory", std::nullopt, held, {AskForHostMemory()}});
     } else if (failed != processes.end() && ending && ending->exit_code > 0 && !ending->by_probe) {
       findings_.push_back({"memory", "The GPU ran out of memory", std::nullopt,
                            WithHeld({}, "peak_allocated_bytes", failed->peak_allocated_bytes, *failed),

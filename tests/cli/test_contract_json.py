@@ -106,7 +106,9 @@ def test_objects_keep_their_kinds(plan, profile, submit, run, tmp_path):
         "run": run("true"),
         "plan": plan(LARGE, "--serve", "--gpu", "h100", "--gpus", 4),
         "gpu_table": plan("--list-gpus"),
-        "submission": checked("submit", json.loads(submit.printed(saved, "--target", "slurm", "--json", command=["true"]))),
+        "submission": checked(
+            "submit", json.loads(submit.printed(saved, "--target", "slurm", "--json", command=["true"]))
+        ),
         "checkpoint_check": checked("checkpoint", json.loads(check.stdout)),
         "stage": Cli(tmp_path, "stage")("data", "--cache", "cache"),
     }

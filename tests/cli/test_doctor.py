@@ -83,6 +83,13 @@ def test_what_is_there_and_fails_is_broken(doctor):
     assert doctor(flags=["--python", "/no/such"])["pytorch"].startswith("broken: cannot run /no/such")
 
 
+def test_whose_jobs_are_seen_is_unknown_while_accounting_does_not_answer(doctor, run):
+    scontrol = run.write("bin/scontrol", "#!/bin/sh\necho 'AccountingStorageType = accounting_storage/slurmdbd'\n")
+    (run.folder / scontrol).chmod(0o755)
+    said = doctor(flags=["--slurm"])
+    assert (said["slurm_accounting"].split(":")[0], "slurm_visibility" in said) == ("broken", False)
+
+
 def test_the_text_says_what_to_do(run):
     text = Cli(run.folder, "doctor").text(env=run.env | {"PATH": "/nowhere", "SSL_CERT_FILE": "/nowhere"})
     assert "missing certificates no bundle of authorities was found > https addresses need one" in " ".join(

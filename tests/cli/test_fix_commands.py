@@ -146,6 +146,13 @@ def test_a_finding_between_pods_leads_to_the_scheduler(shell, name):
         shell.takes(line)
 
 
+def test_a_node_that_is_named_by_a_number_is_not_a_count(shell):
+    inputs = [text.replace("n2", "17") for text in ON_SLURM["failing_nodes"]]
+    (line,) = set(commands_in(shell.text(*inputs, "--details")))
+    assert "--remove-nodes '[17]'" in line
+    shell.takes(line)
+
+
 def test_sources_are_filled_in_only_where_they_can_and_may_be(shell):
     jobs, nodes = ON_SLURM["time_limits"]
     shell.write(jobs, "it's here")
@@ -168,6 +175,13 @@ def test_each_finding_inside_a_job(shell, profile):
     assert set(commands_in(profile.text(saved))) == set(commands.values())
     for line in set(commands.values()):
         shell.takes(line)
+
+
+def test_want_of_host_memory_does_not_lead_to_a_plan_of_gpus(profile):
+    saved = profile(Trace().steps(2, work))
+    change = "Ask for more (--mem), or lower the loader's num_workers and prefetch_factor"
+    saved["findings"] = [{"id": "memory", "title": "Killed", "evidence": [], "changes": [change]}]
+    assert "unidle plan" not in profile.text(saved)
 
 
 def test_a_change_has_its_file_and_line_as_keys_and_keeps_them_when_saved(profile):

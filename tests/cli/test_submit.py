@@ -27,7 +27,18 @@ def directives(script):
 def test_an_sbatch_script_asks_for_the_option(submit):
     plan = submit.planned(*WORK, "--cluster", node("a", "gpu:a100_80:4") + node("b", "gpu:a100_80:4"), "--gpus", 8)
     option = json.loads(plan.read_text())["options"][0]
-    flags = ["--target", "slurm", "--name", "tune", "--account", "lab", "--image", "org/img:1", "--mount", "/d a:/data:ro"]
+    flags = [
+        "--target",
+        "slurm",
+        "--name",
+        "tune",
+        "--account",
+        "lab",
+        "--image",
+        "org/img:1",
+        "--mount",
+        "/d a:/data:ro",
+    ]
     script = submit.printed(plan, *flags, command=["python3", "train.py"])
     asked = directives(script)
     days, hours, minutes, _ = map(int, asked.pop("time").replace("-", ":").split(":"))
@@ -77,7 +88,16 @@ def test_nothing_is_submitted_without_apply(submit, target, program):
 
 
 def test_a_gang_and_its_warnings(submit):
-    words = [submit.planned(*WORK, *whole(gpus=16)), "--target", "kubernetes", "--image", "i", "--name", "job", "--json"]
+    words = [
+        submit.planned(*WORK, *whole(gpus=16)),
+        "--target",
+        "kubernetes",
+        "--image",
+        "i",
+        "--name",
+        "job",
+        "--json",
+    ]
     assert ids(json.loads(submit.text(*words, "--", "python"))["warnings"]) == {"gpu_type_guessed", "no_gang_scheduler"}
     report = json.loads(submit.text(*words, "--pod-group", "volcano", "--gpu-type", "any", "--", "python"))
     job, _, group = yaml.safe_load_all(report["text"])
@@ -140,7 +160,16 @@ def test_a_command_in_one_pair_of_quotes_is_refused(submit):
 
 def test_a_job_that_saves_is_requeued_and_warned_in_time(submit):
     plan = submit.planned(*WORK, *whole())
-    saving = ["--target", "slurm", "--checkpoint-signal", "USR1", "--checkpoint-wait", "2m", "--unidle", "/opt/my unidle"]
+    saving = [
+        "--target",
+        "slurm",
+        "--checkpoint-signal",
+        "USR1",
+        "--checkpoint-wait",
+        "2m",
+        "--unidle",
+        "/opt/my unidle",
+    ]
     for limit, warning in [("10h", "URG@150"), ("4m", "URG@120")]:
         script = submit.printed(plan, *saving, "--time-limit", limit, command=["python3", "train.py"])
         assert f"#SBATCH --requeue\n#SBATCH --open-mode=append\n#SBATCH --signal={warning}\n" in script
@@ -188,6 +217,12 @@ def test_the_json_names_the_cluster_without_asking_for_credentials(submit):
         report = submit(plan, "--target", target, "--image", "i", *flags, env=env)
         return report["cluster"], report["context"]
 
-    assert (named("slurm"), named("slurm", env=there | {"SBATCH_CLUSTERS": "south"})) == (("north", None), ("south", None))
-    assert (named("kubernetes"), named("kubernetes", "--context", "b")) == (("https://a.test", "a"), ("https://b.test", "b"))
+    assert (named("slurm"), named("slurm", env=there | {"SBATCH_CLUSTERS": "south"})) == (
+        ("north", None),
+        ("south", None),
+    )
+    assert (named("kubernetes"), named("kubernetes", "--context", "b")) == (
+        ("https://a.test", "a"),
+        ("https://b.test", "b"),
+    )
     assert named("slurm", env={"PATH": "/nowhere"}) == named("kubernetes", "--context", "c") == (None, None)

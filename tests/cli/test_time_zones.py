@@ -28,7 +28,10 @@ def slim(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("zone", ["America/New_York", "Europe/Dublin", "Australia/Lord_Howe", "Asia/Jerusalem", "America/Nuuk", "Asia/Kathmandu"])
+@pytest.mark.parametrize(
+    "zone",
+    ["America/New_York", "Europe/Dublin", "Australia/Lord_Howe", "Asia/Jerusalem", "America/Nuuk", "Asia/Kathmandu"],
+)
 @pytest.mark.parametrize("form", ["fat", "slim"])
 def test_clock_changes(audit, slim, zone, form):
     def offset(clock):

@@ -31,7 +31,7 @@ bool IsHarmless(const Case& input, const cli::Option& option, const std::string&
     return false;
   }
   const bool is_path =
-      !option.name.starts_with('-') || ContainsAny(option.value_name, {"FILE", "FOLDER", "PATH", "PODS", "REPORT"});
+      !option.is_flag() || ContainsAny(option.value_name, {"FILE", "FOLDER", "PATH", "PODS", "REPORT"});
   return is_path ? !value.empty() && IsOwnFile(input, value) : option.name != "--vary" || !value.contains('/');
 }
 
@@ -43,9 +43,8 @@ bool SetOptions(const Case& input, const cli::Subcommand& command) {
       return true;
     }
     const bool is_flag = word->starts_with('-');
-    const auto option = std::ranges::find_if(command.options, [&](const cli::Option& each) {
-      return is_flag ? each.name == *word : !each.name.starts_with('-');
-    });
+    const auto option = std::ranges::find_if(
+        command.options, [&](const cli::Option& each) { return is_flag ? each.IsNamed(*word) : !each.is_flag(); });
     if (option == command.options.end()) {
       return false;
     }

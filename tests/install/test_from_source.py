@@ -43,4 +43,6 @@ def test_pip(tree, hub):
 
 def test_the_readmes_two_commands(tree):
     assert "46,080 GPU-hours" in tree("cd unidle; scripts/demo")
-    assert re.search(r"PASSED  \] \d+ tests.* \d+ passed in", tree("cd unidle; scripts/test tests/cli/test_slurm.py"), re.DOTALL)
+    assert re.search(
+        r"PASSED  \] \d+ tests.* \d+ passed in", tree("cd unidle; scripts/test tests/cli/test_slurm.py"), re.DOTALL
+    )

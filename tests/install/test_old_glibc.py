@@ -53,7 +53,7 @@ def test_the_usual_uses(tree, hub):
 def test_with_no_zones_installed(tree):
     assert hours_ahead(tree, "UTC") == hours_ahead(tree, "local") == 0
     tree.copy(SLIM_ZONES / "Asia/Tokyo", "/etc/localtime")
-    assert hours_ahead(tree, "local") == near(9)
+    assert hours_ahead(tree, "local") == hours_ahead(tree, "local", TZ="JST-9") == near(9)
     tree.copy(SLIM_ZONES / "America/New_York", "/opt/zones/America/New_York")
     assert hours_ahead(tree, "America/New_York", TZDIR="/opt/zones") == near(-4)
 
@@ -62,7 +62,10 @@ def test_authorities_in_a_folder_and_a_modules_settings(tree, hub):
     tree.write("/opt/certs/hub.pem", hub.authority)
     host("openssl", "rehash", tree / "opt/certs")
     # As RHEL's begins. The module's other libraries are no use to us, and its glibc is older than ours.
-    tree.write("/opt/openssl.cnf", "openssl_conf = modules\n[modules]\nssl_conf = ssl\n[ssl]\nsystem_default = policy\n[policy]\n.include /etc/crypto-policies/back-ends/opensslcnf.config\nMinProtocol = TLSv1.2\n")
+    tree.write(
+        "/opt/openssl.cnf",
+        "openssl_conf = modules\n[modules]\nssl_conf = ssl\n[ssl]\nsystem_default = policy\n[policy]\n.include /etc/crypto-policies/back-ends/opensslcnf.config\nMinProtocol = TLSv1.2\n",
+    )
     for name in ("libssl.so.3", "libcurl.so.4", "libstdc++.so.6"):
         tree.write(f"/opt/module/{name}", "another version")
     module = {"OPENSSL_CONF": "/opt/openssl.cnf", "LD_LIBRARY_PATH": "/opt/module:/usr/lib64", "LANG": "ja_JP.eucJP"}
@@ -102,7 +105,9 @@ def test_a_hosts_name_comes_from_dns(tree, hub):
         while (packet := server.recvfrom(512))[0]:
             query, sender = packet
             address = b"\xc0\x0c\0\1\0\1\0\0\0\1\0\4\x7f\0\0\1" if query.endswith(b"\0\1\0\1") else b""
-            server.sendto(query[:2] + b"\x81\x80\0\1\0" + bytes([bool(address)]) + bytes(4) + query[12:] + address, sender)
+            server.sendto(
+                query[:2] + b"\x81\x80\0\1\0" + bytes([bool(address)]) + bytes(4) + query[12:] + address, sender
+            )
 
     tree.write(AUTHORITIES, hub.authority)
     tree.write("/etc/nsswitch.conf", "hosts: files dns myhostname\n")

@@ -40,7 +40,9 @@ def test_tarball(folder, hub, release):
     tree.read_only.append("/tmp/my tools")
     check_uses(tree, hub)
     # What is preloaded for a job is loaded into unidle too, and was built for this release's glibc.
-    assert "libjemalloc" in tree("unidle run -- sh -c 'cat /proc/$PPID/maps'", user=NOBODY, LD_PRELOAD="libjemalloc.so.2")
+    assert "libjemalloc" in tree(
+        "unidle run -- sh -c 'cat /proc/$PPID/maps'", user=NOBODY, LD_PRELOAD="libjemalloc.so.2"
+    )
 
 
 def test_deb(folder, hub):

@@ -14,7 +14,11 @@ from servers import TOOLS
 from support import ROOT
 
 NOBODY = 65534
-ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/tmp", "DEBIAN_FRONTEND": "noninteractive"}
+ENVIRONMENT = {
+    "PATH": "/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "HOME": "/tmp",
+    "DEBIAN_FRONTEND": "noninteractive",
+}
 
 
 def host(*command):
@@ -72,7 +76,17 @@ class Tree:
         enter = [shutil.which("chroot"), f"--userspec={user}:{user}", self.folder]
         steps.append(["exec", "env", "-i", *variables, *enter, "/bin/sh", "-ec", f"cd /tmp; {line}"])
         script = "\n".join(shlex.join(map(str, step)) for step in steps)
-        command = ["unshare", "--mount", "--propagation=private", "--pid", "--fork", "--kill-child", "sh", "-ec", script]
+        command = [
+            "unshare",
+            "--mount",
+            "--propagation=private",
+            "--pid",
+            "--fork",
+            "--kill-child",
+            "sh",
+            "-ec",
+            script,
+        ]
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
 
     def __call__(self, line, **options):

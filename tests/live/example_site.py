@@ -74,7 +74,9 @@ def files():
         "nodes.csv": "sn,cpu_milli,memory_mib,gpu\nn1,64000,256000,8\nn2,64000,256000,8\n",
         "pods.csv": "name,cpu_milli,memory_mib,num_gpu\n" + "".join(f"p{i},1000,1000,{i}\n" for i in range(1, 5)),
         "plans.yaml": blocks_of(ROOT / "docs/simulate.md", "yaml")[0],
-        "rules.yaml": blocks_of(ROOT / "docs/reclaim.md", "yaml")[0].replace("https://chat.example.org", "http://127.0.0.1"),
+        "rules.yaml": blocks_of(ROOT / "docs/reclaim.md", "yaml")[0].replace(
+            "https://chat.example.org", "http://127.0.0.1"
+        ),
         "config.json": config,
         ".cache/huggingface/hub/models--Qwen--Qwen3-8B/snapshots/main/config.json": config,
         "nebius.csv": "gpu,gpus,price_per_gpu_hour,country,spot\nH100 SXM,8,2,fi,false\nH100 SXM,8,1,fi,true\n",
@@ -89,7 +91,15 @@ def files():
     }
 
 
-FOLDERS = [".zfunc", ".config/fish/completions", ".local/share/man/man1", ".venv/bin", "run", "local/scratch", "scratch"]
+FOLDERS = [
+    ".zfunc",
+    ".config/fish/completions",
+    ".local/share/man/man1",
+    ".venv/bin",
+    "run",
+    "local/scratch",
+    "scratch",
+]
 PREPARATION = """
 gzip trace.json
 unidle plan --tokens 1B --max-gpus 2 --report plan.json config.json

@@ -34,10 +34,13 @@ UP = {
 }
 SERVER = "unidle serve --token-file tokens 2>log & until grep -q 'Serving on' log; do sleep 0.05; done"
 JOB = "setsid sleep 3 </dev/null &>/dev/null & job=$!; sleep 0.2"
-IMAGES = JOB + "; for _ in 1 2 3; do unidle checkpoint $job --checkpoint-dir /scratch/images; done; kill $job; wait $job || true"
+IMAGES = (
+    JOB
+    + "; for _ in 1 2 3; do unidle checkpoint $job --checkpoint-dir /scratch/images; done; kill $job; wait $job || true"
+)
 # What a command takes to be there already.
 BEFORE = {
-    r"curl ": "curl() { command curl --fail-with-body \"$@\"; }; " + SERVER,
+    r"curl ": 'curl() { command curl --fail-with-body "$@"; }; ' + SERVER,
     r"checkpoint 4242": JOB,
     r"^unidle restore": IMAGES,
     r"^rm /run/": "touch /run/unidle-agent.pause",

@@ -39,7 +39,18 @@ def test_a_bundle_uses_its_own_libraries_and_the_hosts_driver(bundle, run):
     for name in ("libstdc++.so.6", "libcrypto.so.3", "libz.so.1"):
         (run.folder / "module" / name).write_text("another version")
     env = run.env | {"LD_LIBRARY_PATH": f"{run.folder / 'module'}:{run.env['LD_LIBRARY_PATH']}"}
-    maps = output(command, "run", "--report", "report.json", "--", "sh", "-c", "cat /proc/$PPID/maps; sleep 1", env=env, cwd=run.folder)
+    maps = output(
+        command,
+        "run",
+        "--report",
+        "report.json",
+        "--",
+        "sh",
+        "-c",
+        "cat /proc/$PPID/maps; sleep 1",
+        env=env,
+        cwd=run.folder,
+    )
     assert [gpu["model"] for gpu in run.report()["gpus"]] == [A100["name"]]
     outside = {Path(path).name.split(".")[0] for path in re.findall(r" (/.*\.so.*)", maps) if str(tree) not in path}
     assert str(tree / "lib/unidle/libcurl.so.4") in maps
@@ -58,14 +69,31 @@ def test_a_job_sees_nothing_of_the_bundle(bundle, run):
 
 def test_the_names_in_ps(bundle, run):
     """`pkill -f train.py` is not meant for the helpers."""
+    run.gpus(A100)
     words = [bundle[0], "run", "--report", "report.json", "--", "cat"]
-    with subprocess.Popen(words, env=run.env, cwd=run.folder, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen(
+        words, env=run.env, cwd=run.folder, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
         children = Path(f"/proc/{process.pid}/task/{process.pid}/children")
 
         def lines():
             return {Path(f"/proc/{pid}/cmdline").read_text().strip("\0") for pid in children.read_text().split()}
 
         until(lambda: {"cat", "job-monitor", "job-witness"} <= lines(), 20)
+        (monitor,) = (
+            pid for pid in children.read_text().split() if Path(f"/proc/{pid}/comm").read_text() == "job-monitor\n"
+        )
+        readers = Path(f"/proc/{monitor}/task/{monitor}/children")
+        until(
+            lambda: [
+                pid
+                for pid in readers.read_text().split()
+                if "job-gpu-reader" in Path(f"/proc/{pid}/cmdline").read_text()
+            ],
+            20,
+        )
+        reader = readers.read_text().split()[0]
+        assert Path(f"/proc/{reader}/environ").read_bytes() == Path(f"/proc/{process.pid}/environ").read_bytes()
         assert Path(f"/proc/{process.pid}/comm").read_text() == "unidle\n"
 
 

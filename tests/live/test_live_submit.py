@@ -22,7 +22,11 @@ def ranks_of(slurm, planned, submitted):
     slurm(f"echo {shlex.quote(json.dumps(SMALL))} > config.json; echo {shlex.quote(RANK)} > rank.py")
     command = shlex.join([str(PYTHON), "rank.py", *ODD_ARGUMENTS])
     line = f"scontrol show nodes | unidle plan config.json --tokens 1M {planned} --json"
-    report = json.loads(slurm(f"{line} | SBATCH_JOB_NAME=other SBATCH_TIMELIMIT=1 unidle submit - --target slurm {submitted} --apply --json -- {command}"))
+    report = json.loads(
+        slurm(
+            f"{line} | SBATCH_JOB_NAME=other SBATCH_TIMELIMIT=1 unidle submit - --target slurm {submitted} --apply --json -- {command}"
+        )
+    )
     assert (report["cluster"], report["context"]) == ("test", None)
     job = report["id"]
     slurm(f'while [ -n "$(squeue -hj {job} -o %i)" ] && [ $SECONDS -lt 200 ]; do sleep 0.2; done')

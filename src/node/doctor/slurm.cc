@@ -52,10 +52,13 @@ void ExamineSlurm(Checkup& checkup) {
       {"slurm", Health::kOk,
        fmt::format("{}, cluster {}", Setting(*config, "SLURM_VERSION"), Setting(*config, "ClusterName"))});
   checkup.push_back(Accounting(*config));
-  checkup.push_back(SeesAllJobs()
-                        ? Exam{"slurm_visibility", Health::kOk, "you see every user's jobs"}
-                        : Exam{"slurm_visibility", Health::kMissing, "PrivateData hides other users' jobs from you",
-                               "An audit of the cluster needs them: sacctmgr modify user YOU set AdminLevel=Operator"});
+  // slurmdbd has a PrivateData of its own, so without its answer nothing is known.
+  if (checkup.back().health != Health::kBroken) {
+    checkup.push_back(
+        SeesAllJobs() ? Exam{"slurm_visibility", Health::kOk, "you see every user's jobs"}
+                      : Exam{"slurm_visibility", Health::kMissing, "PrivateData hides other users' jobs from you",
+                             "An audit of the cluster needs them: sacctmgr modify user YOU set AdminLevel=Operator"});
+  }
   const std::string tracking = Setting(*config, "ProctrackType");
   checkup.push_back(
       tracking.ends_with("cgroup")
