@@ -30,6 +30,7 @@ TARGETS = {
     "databases": Target("formats/trace/nsight.cc store/*", most_bytes=12000),
     "plans": Target("formats/plan/* cli/plan*", "plan plan_choice plan_serving"),
     "scheduler": Target("formats/kubernetes/api/* live/*", most_bytes=12000),
+    "replies": Target("controller/reclaim/kube* controller/reclaim/readings.cc node/stage/rclone_listing.cc"),
     "records": Target("formats/job/* formats/plan/recording.cc node/agent/cgroups.cc node/stage/file_roles.cc"),
     "settings": Target("replay/lever* controller/reclaim/rules_file.cc clients/kubeconfig.cc", "scenarios levers"),
     "values": Target("base/time* live/cel* replay/lever* predict/allocator.cc", most_bytes=600),

@@ -85,9 +85,10 @@ Outcome Run(std::string_view text) {
     bool needs_files;
   };
   static const std::map<std::string_view, Reader> kReaders = {
-      {"bytes", {ReadBytes, false}},       {"cluster", {ReadCluster, false}}, {"http", {ReadHttp, false}},
-      {"node", {ReadNode, true}},          {"record", {ReadRecord, true}},    {"settings", {ReadSettings, true}},
-      {"squeue", {ReadSlurmQueue, false}}, {"values", {ReadValues, false}}};
+      {"bytes", {ReadBytes, false}},    {"cluster", {ReadCluster, false}},       {"http", {ReadHttp, false}},
+      {"node", {ReadNode, true}},       {"record", {ReadRecord, true}},          {"settings", {ReadSettings, true}},
+      {"replies", {ReadReplies, true}}, {"objects", {ReadObjectListing, false}}, {"squeue", {ReadSlurmQueue, false}},
+      {"values", {ReadValues, false}}};
   const Case input = Parse(text);
   if (input.files.empty()) {
     return Outcome::kNoCase;

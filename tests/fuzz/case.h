@@ -4,9 +4,13 @@
 #include <string_view>
 #include <vector>
 
+#include "base/time.h"
+
 // What the fuzzer mutates. Its first line is a command of unidle's, or the name of a reader below, with arguments. Then
 // come files, each after a line "-- NAME --". They are written to an empty folder, in which the case runs.
 namespace unidle::fuzz {
+
+constexpr Time kNewYear{std::chrono::seconds{1'767'225'600}};
 
 struct Case {
   struct File {
@@ -36,6 +40,8 @@ void Require(bool holds, std::string_view what);
 Outcome RunCommand(const Case& input);
 bool ReadCluster(const Case& input);
 bool ReadSlurmQueue(const Case& input);
+bool ReadReplies(const Case& input);
+bool ReadObjectListing(const Case& input);
 bool ReadHttp(const Case& input);
 bool ReadBytes(const Case& input);
 bool ReadValues(const Case& input);

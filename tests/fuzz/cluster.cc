@@ -18,8 +18,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Time kNewYear{1'767'225'600s};
-
 void Put(std::string_view resource, Json object, kube::PodReader& pods, live::Mirror& mirror) {
   if (resource == "pods") {
     mirror.Put(pods.Read(object));

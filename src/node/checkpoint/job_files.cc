@@ -33,14 +33,15 @@ Result<std::string> CrcOfEnd(const std::string& path, std::uint64_t bytes) {
 Status CopyFrom(const fs::path& source, std::uint64_t offset, const fs::path& target, int flags = 0) {
   const File from = UNIDLE_TRY(File::Open(source));
   const File to(open(target.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOFOLLOW | flags, S_IRUSR | S_IWUSR));
-  bool is_copied = to.is_open();
+  Status copied = to.is_open() ? Status() : ExternalError(SystemError());
   std::string block;
-  for (const std::uint64_t end = from.Size(); is_copied && offset < end; offset += block.size()) {
+  for (const std::uint64_t end = from.Size(); copied && offset < end; offset += block.size()) {
     block.resize(std::min<std::uint64_t>(limits::kMib, end - offset));
-    is_copied = from.ReadAt(offset, block) && to.Write(block);
+    copied = from.ReadAt(offset, block);
+    copied = copied ? to.Write(block) : copied;
   }
-  if (!is_copied || fsync(to.descriptor()) != 0) {
-    const std::string cause = SystemError();
+  if (!copied || fsync(to.descriptor()) != 0) {
+    const std::string cause = copied ? SystemError() : copied.error().message;
     if (to.is_open()) {
       unlink(target.c_str());
     }
