@@ -9,7 +9,7 @@
 namespace unidle::doctor {
 namespace {
 
-Exam OfFile(const char* id, const std::string& path, const char* absence, const char* fix) {
+Exam OfFile(const char* id, const std::string& path, const std::string& absence, const char* fix) {
   return access(path.c_str(), R_OK) == 0 ? Exam{id, Health::kOk, path} : Exam{id, Health::kMissing, absence, fix};
 }
 
