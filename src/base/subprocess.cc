@@ -128,8 +128,9 @@ Result<File> Capture(const Command& command) {
   posix_spawn_file_actions_destroy(&actions);
   their_end = File();
   if (code != 0) {
-    return ExternalError(fmt::format("cannot run {}: {}", name,
-                                     code == ENOENT ? "it is not on PATH" : std::generic_category().message(code)));
+    return ExternalError(fmt::format(
+        "cannot run {}: {}", name,
+        code == ENOENT && !name.contains('/') ? "it is not on PATH" : std::generic_category().message(code)));
   }
 
   const std::optional<int> status = Await(child, command.timeout, spool);

@@ -103,8 +103,8 @@ Subcommand PackCommand() {
       "  unidle pack nodes.csv pods.csv --protocol --html packing.html",
       {
           {"files", &flags->files, "NODES PODS",
-           "Tables with sn,cpu_milli,memory_mib,gpu,model[,rack] and "
-           "name,cpu_milli,memory_mib,num_gpu,gpu_milli[,gpu_spec,mig_profile,gang]"},
+           "Tables of nodes (sn, cpu_milli, memory_mib, gpu, model, and perhaps rack) and of pods (name, cpu_milli, "
+           "memory_mib, num_gpu, gpu_milli, and perhaps gpu_spec, mig_profile, gang)"},
           {"--policy", &flags->policy, "NAME,...",
            "random, dotprod, gpu-clustering, gpu-packing, bestfit, fgd, unidle (all of these), tightest or spread"},
           {"--mix", &flags->mix, "PODS", "The workload's mix, in advance; otherwise it is learnt from the pods so far"},

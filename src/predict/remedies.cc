@@ -53,6 +53,15 @@ class Adviser {
       Try("--allocator expandable_segments:True",
           [](Request& r) { std::get<DryRun>(r.workload).allocator.expandable_segments = true; });
     }
+    if (remedies_.empty() && (request_.deadline_s || request_.budget)) {
+      Request free = request_;
+      free.deadline_s.reset();
+      free.budget.reset();
+      remedies_ = FindRemedies(free);
+      for (Remedy& remedy : remedies_) {
+        remedy.flags += ", with no --deadline and no --budget";
+      }
+    }
     return std::move(remedies_);
   }
 

@@ -175,7 +175,7 @@ def test_no_request_names_a_path_an_address_or_a_command(serve, server):
 
     # A new flag is to be judged before it is added here.
     schemas = server("openapi.json")["components"]["schemas"]
-    assert (len(schemas["SimulateRequest"]["properties"]), len(schemas["PlanRequest"]["properties"])) == (54, 51)
+    assert (len(schemas["SimulateRequest"]["properties"]), len(schemas["PlanRequest"]["properties"])) == (55, 51)
 
 
 def test_a_limited_token_sees_nothing_of_others(server):

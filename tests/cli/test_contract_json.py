@@ -63,9 +63,9 @@ def test_each_is_a_schema_that_allows_further_keys_and_the_manual_names_it(name)
     [
         (lambda gpu: gpu.update(colour="green"), "'colour' was unexpected"),
         (lambda gpu: gpu.pop("sms"), "'sms' is a required property"),
-        (lambda gpu: gpu.update(sms="132"), "not of type 'integer'"),
-        (lambda gpu: gpu.update(sms=132.0), "not of type 'integer'"),
-        (lambda gpu: gpu.update(sms=None), "not of type 'integer'"),
+        (lambda gpu: gpu.update(linked_gpus="8"), "not of type 'integer'"),
+        (lambda gpu: gpu.update(linked_gpus=8.0), "not of type 'integer'"),
+        (lambda gpu: gpu.update(linked_gpus=None), "not of type 'integer'"),
     ],
 )
 def test_a_change_to_one_item_of_a_list_is_noticed(plan, change, message):

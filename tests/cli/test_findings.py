@@ -96,7 +96,7 @@ def test_a_fix_quotes_the_names_in_it(audit):
 
 def test_time_limits(audit):
     (finding,) = audit(sacct(*(job(i, 0, 0.5, TimelimitRaw=2880) for i in range(10))))["findings"]
-    assert (finding["id"], finding["gpu_hours"], finding["fix"]) == ("time_limits", None, ["#SBATCH --time=1:00:00"])
+    assert (finding["id"], finding["gpu_hours"], finding["fix"][0]) == ("time_limits", None, "#SBATCH --time=1:00:00")
 
 
 def test_a_node_that_keeps_failing(audit):

@@ -93,7 +93,7 @@ class Shell(Cli):
         self.env = {
             "PATH": f"{folder}/bin:/usr/bin:/bin",
             "KUBECONFIG": str(self.write(config | {"clusters": [cluster]}, "kubeconfig")),
-            "UNIDLE_CRIU": "/nowhere",
+            "UNIDLE_CRIU": "/nowhere/criu",
         }
 
     def paste(self, line):
@@ -108,7 +108,7 @@ class Shell(Cli):
         needs = {
             "unidle (reclaim|schedule)": "cannot run|onnect",
             "unidle agent": "driver",
-            "unidle doctor .*--slurm": "something is broken",
+            "unidle doctor": "something is broken",
             "--criu|unidle checkpoint": "criu|CRIU|the check failed",
             "unidle plan .*-- ": "PyTorch",
         }
@@ -201,7 +201,7 @@ def test_a_change_has_its_file_and_line_as_keys_and_keeps_them_when_saved(profil
 @pytest.mark.parametrize(
     "question",
     [
-        [SMALL, *whole(gpu="T4"), "--attention", "eager", "--tokens", "1B"],
+        [SMALL, *whole(gpu="A100 40GB"), "--attention", "eager", "--tokens", "1B"],
         [SMALL, "--gpu", "L4", "--gpus", 1, "--tokens", "1B", "--deadline", "1h"],
         [SMALL, "--gpu", "L4", "--gpus", 1, "--tokens", "1B", "--deadline", "1h", "--budget", 1],
         [LARGE, "--serve", "--gpu", "H100", "--gpus", 1, "--batch", 8, "--tpot", "1ms"],

@@ -19,7 +19,7 @@ CRIU = ["--criu", "--checkpoint-dir", "/d/images"]
 # For each name: words that go with it, a value, and what then shows.
 USES = {
     ("agent", "--retention"): (["--output", "files"], "0s", "--retention '0s': write a duration"),
-    ("checkpoint", "--checkpoint-dir"): (["--check"], "/proc/no/folder", "/proc/no/folder"),
+    ("checkpoint", "--checkpoint-dir"): ([2**31 - 1], "images", "there is no process"),
     ("checkpoint", "--checkpoint-keep"): ([], "0", "--checkpoint-keep '0': write a whole number"),
     ("demo", "--output"): (["--gpus", 1, "--days", 1], "there", "there/report.html"),
     ("plan", "--report"): ([SMALL, *whole()], "there.json", "unidle submit there.json"),

@@ -29,13 +29,13 @@ SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP]
 CALLS = "/^(open|mkdir|rename|unlink)(at2?)?$,write,pwrite64,fsync,fdatasync"
 OLD = b"<p>old</p>"
 JOBS = sacct(job(1, 0, 1), job(2, 1, 2))
-DEMO = "demo --gpus 4 --days 1 --out out"
+DEMO = "demo --gpus 4 --days 1 --output out"
 PLAN = "plan config.json --tokens 1M " + " ".join(map(str, whole()))
 WRITERS = {
     "audit": "audit jobs nodes --html out/page.html",
     "simulate": "simulate jobs nodes --policy backfill --runs out/runs.csv --html out/page.html",
     "pack": "pack nodes.csv pods.csv --policy unidle --placements out/placed.csv --html out/page.html",
-    "plan": f"{PLAN} --save out/plan.json --html out/page.html",
+    "plan": f"{PLAN} --report out/plan.json --html out/page.html",
     "profile": "profile trace.json --html out/page.html",
 }
 PRINTERS = ["--help", "--version", "man", WRITERS["audit"], WRITERS["pack"]]
@@ -75,7 +75,7 @@ class Desk:
 
     def left(self):
         """As `contents`, with None for a folder, and without the time that a policy took."""
-        files = {name: re.sub(rb'"[^"]*">[.\d]+ s<', b"", text) for name, text in contents(self.out).items()}
+        files = {name: re.sub(rb'"[^"]*">[.,\d]+ [mu]?s<', b"", text) for name, text in contents(self.out).items()}
         return {str(path.relative_to(self.out)): None for path in self.out.rglob("*")} | files
 
     def traced(self, command, *flags, **options):

@@ -265,10 +265,13 @@ def test_parameter_counts_of_published_configs(plan, data):
         assert plan(folder / name, "--serve", "--gpu", "B200", "--gpus", 8)["parameters"] == int(count), name
 
 
-@pytest.mark.parametrize("amount", [["--tokens", 1], ["--tokens", "9e17"], ["--serve", "--input-tokens", 1]])
+@pytest.mark.parametrize(
+    "amount",
+    [["--tokens", 1, "--egress", "1kB"], ["--tokens", "9e17", "--egress", "1kB"], ["--serve", "--input-tokens", 1]],
+)
 def test_no_figure_has_an_exponent_and_one_of_a_thing_is_no_plural(plan, amount):
     tiny = llama(64, 1, 64, 64)
-    text = plan.text(tiny, *amount, "--gpu", "L4,H100", "--max-gpus", 2, "--egress", "1kB", "--html", "page.html")
+    text = plan.text(tiny, *amount, "--gpu", "L4,H100", "--max-gpus", 2, "--html", "page.html")
     page = re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", (plan.folder / "page.html").read_text(), flags=re.S)
     assert ("Cost" in text, "Cost" in page) == (True, True)
     assert re.findall(r"\de[-+]\d|(?<![\d.,])1 (?:token|sample|GPU|node|step)s", text + page) == []

@@ -195,7 +195,8 @@ def test_the_report_fits_a_terminal(plan, flags):
     text = plan.text(
         LARGE, "--offers", plan.write(SKYPILOT, "a-provider-with-a-long-name.csv"), "--spot", "--details", *flags
     )
-    assert max(map(len, text.splitlines())) <= 80
+    # A command stays on one line, to be pasted.
+    assert max(len(line) for line in text.splitlines() if not line.lstrip().startswith("unidle ")) <= 80
 
 
 def test_a_deadline_takes_a_slower_layout_with_a_narrower_range(plan):
@@ -238,9 +239,9 @@ def test_sinfo_lists_a_node_once_for_each_partition(plan):
     rows = ["NODELIST PARTITION STATE CPUS MEMORY GRES", "a short idle 32 256000 gpu:h100:4"]
     rows += [f"{name} long idle 32 256000 gpu:h100:4" for name in "ab"]
     best = plan(SMALL, *WORK, "--cluster", "\n".join(rows) + "\n", "--gpus", 8)["options"][0]
-    assert (best["partition"], best["nodes"]) == ("long", 2)
+    assert (best["offer"]["partition"], best["nodes"]) == ("long", 2)
 
 
 def test_an_offer_that_is_too_large_is_counted(plan):
-    offers = "gpu,count,price\nH100,8,24\nH100,256,700\n"
+    offers = "gpu,gpus,price\nH100,8,24\nH100,256,700\n"
     assert "offer_too_large" in {warning["id"] for warning in plan(SMALL, *WORK, "--offers", offers)["warnings"]}

@@ -336,7 +336,7 @@ def test_a_root_that_is_not_ours_is_left_alone(stage, source, tmp_path):
     ("words", "message"),
     [
         ([], "name a source"),
-        (["source"], "--cache DIR"),
+        (["source"], "--cache FOLDER"),
         (["source", "--cache", "c", "--cache-size", "5"], "with its unit"),
         (["source", "--cache", "c", "--stage-parallel", "0"], "--stage-parallel"),
         (["source", "--cache", "c", "--hold", "2000000000"], "no such process"),

@@ -99,7 +99,7 @@ await() {
 nodes_are_idle() { [ "$(sinfo -hN -o %T | grep -cx idle)" = 2 ]; }
 
 munged -F -f --socket "$state/munge.sock" --key-file munge.key --origin 127.0.0.1 --pid-file munged.pid --seed-file munged.seed &
-database=(--no-defaults --datadir="$state/db" --user=root --innodb-log-file-size=16M --innodb-flush-log-at-trx-commit=0)
+database=(--no-defaults --tmpdir="$state" --datadir="$state/db" --user=root --innodb-log-file-size=16M --innodb-flush-log-at-trx-commit=0)
 mariadb-install-db "${database[@]}" --skip-test-db
 mariadbd "${database[@]}" --skip-networking --socket="$MYSQL_UNIX_PORT" --pid-file="$state/db.pid" &
 await munge -n -S "$state/munge.sock"

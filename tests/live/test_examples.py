@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import signal
 
 import pytest
 from example_site import example_site
@@ -47,6 +48,9 @@ BEFORE = {
     r"^helm upgrade reclaim": "helm install reclaim deploy/helm/unidle-reclaim --set image.repository=i,prometheus.url=URL",
     r"^helm \w+ reclaim": "trap 'helm uninstall reclaim' EXIT",
     r"--defragment.*--apply": "unidle schedule 2>log & until grep -q Scheduling log; do sleep 0.05; done",
+    r"unidle doctor": "unset LD_LIBRARY_PATH",  # It would rightly find that this PyTorch cannot use the fake GPU.
+    r"--slurm --scenario": "sed -i 's/quota: [0-9]/quota: /' plans.yaml",  # This cluster has 8 GPUs.
+    r"--kubernetes .*rules.yaml": "sed -i -E '/partitions|action|accounts|users|exempt/d' rules.yaml",
     r"^unidle plan .*-- python": "export LOOKS_INSIDE=cuda",
     r"^unidle run (--probe .*)?-- ": "export LOOKS_INSIDE=cpu",
 }
@@ -87,7 +91,7 @@ def test_it_runs(site, line):
                 wait_for(lambda w=words: w in process.log.read_text() or process.poll() is not None, "its start")
                 assert process.poll() is None
                 process.stop()
-            assert process.wait(180) == 0
+            assert process.wait(180) == (-signal.SIGTERM if "--warm-start" in line else 0)  # `run` ends as its job did.
         finally:
             print(f"{SHOWN[line]} shows it. It said:\n{process.log.read_text()[-3000:]}")
 

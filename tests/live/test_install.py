@@ -51,7 +51,7 @@ def test_a_bundle_uses_its_own_libraries_and_the_hosts_driver(bundle, run):
         env=env,
         cwd=run.folder,
     )
-    assert [gpu["model"] for gpu in run.report()["gpus"]] == [A100["name"]]
+    assert [gpu["name"] for gpu in run.report()["gpus"]] == [A100["name"]]
     outside = {Path(path).name.split(".")[0] for path in re.findall(r" (/.*\.so.*)", maps) if str(tree) not in path}
     assert str(tree / "lib/unidle/libcurl.so.4") in maps
     if glibc == "its own glibc":

@@ -26,17 +26,7 @@ def store(tmp_path):
         "RCLONE_LOW_LEVEL_RETRIES": "1",
         "UNIDLE_CACHE": "cache",
     }
-    serve = [
-        "serve",
-        "webdav",
-        stage.bucket,
-        "--addr",
-        f"127.0.0.1:{port}",
-        "--checkpoint-dir-cache-time",
-        "0s",
-        "--config",
-        "",
-    ]
+    serve = ["serve", "webdav", stage.bucket, "--addr", f"127.0.0.1:{port}", "--dir-cache-time", "0s", "--config", ""]
     with running(tmp_path, program("rclone"), *serve) as stage.server:
         wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() is None, "rclone's start", every=0.02)
         yield stage

@@ -85,6 +85,7 @@ TEST(Subprocess, NamesWhatWentWrong) {
   EXPECT_EQ(Capture({.arguments = {"sh", "-c", "echo no >&2; exit 3"}}).error().message, "sh failed: no");
   EXPECT_EQ(Capture({.arguments = {"no-such-program"}}).error().message,
             "cannot run no-such-program: it is not on PATH");
+  EXPECT_EQ(Capture({.arguments = {"/no/such"}}).error().message, "cannot run /no/such: No such file or directory");
   EXPECT_TRUE(Capture({.arguments = {"sleep", "30"}, .timeout = Duration{20}}).error().message.contains("no answer"));
 }
 
