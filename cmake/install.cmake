@@ -1,7 +1,7 @@
 # The install rules behind every package, in three components:
 #   system     the program, on the system's libraries, and the systemd units
 #   bundle     instead of that: the program with its libraries, which runs from anywhere; needs the target launcher
-#   documents  for both: the manual page, completions, schemas and licences
+#   documents  for both: the manual and its man page, completions, schemas and licences
 # A plain `cmake --install` gives the first and the last. The steps are in install_steps.cmake.
 
 # Unlike the newer RUNPATH, an RPATH comes before LD_LIBRARY_PATH, and serves the libraries' own libraries too.
@@ -33,4 +33,5 @@ install(DIRECTORY deploy/systemd DESTINATION share/unidle ${in_bundle})
 
 install(CODE "install_documents()" COMPONENT documents)
 install(DIRECTORY schemas DESTINATION share/unidle COMPONENT documents)
-install(FILES LICENSE DESTINATION share/doc/unidle COMPONENT documents)
+install(FILES LICENSE README.md DESTINATION share/doc/unidle COMPONENT documents)
+install(DIRECTORY docs DESTINATION share/doc/unidle COMPONENT documents)

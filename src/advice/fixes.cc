@@ -25,7 +25,11 @@ std::string Namespace(const History& history, const Run* example) {
   return OrElse(example == nullptr ? "" : history.Text(example->account), "NAMESPACE");
 }
 
-std::string Simulate(const std::string& levers) { return "unidle simulate SOURCES " + levers + "  # tries it"; }
+// With no policy named, unidle's would be tried on top of the fix.
+std::string Simulate(const std::string& levers) {
+  return fmt::format("unidle simulate SOURCES {}{}  # tries it", levers,
+                     levers.starts_with("--policy") ? "" : " --policy backfill");
+}
 
 std::string Shadow(const char* what) {
   return fmt::format("unidle schedule --shadow --duration 1h  # what {} would gain", what);

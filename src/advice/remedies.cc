@@ -192,7 +192,9 @@ Found RemedyFor(const Finding& finding, const Audited& audited, const replay::Wo
   if (!remedy) {
     return std::unexpected("the input does not show what the jobs would have done under the fix");
   }
-  return slurm ? std::unexpected("slurm.conf, QOS settings and reclaim cannot bring this about") : Found(*remedy);
+  return slurm ? std::unexpected(
+                     "gains count only what slurm.conf, QOS settings and reclaim alone are sure to bring about")
+               : Found(*remedy);
 }
 
 }  // namespace unidle

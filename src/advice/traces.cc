@@ -49,7 +49,8 @@ Result<profile::JobProfile> ProfileTraces(const std::vector<std::string>& paths,
     }
   }
   if (ranks.empty()) {
-    return InputError(Join(paths, ", ") + ": no trace in this folder" + first_refusal);
+    return InputError(Join(paths, ", ") + ": no trace in this folder" + first_refusal +
+                      "; name a saved report by its file");
   }
   profile::JobProfile job = profile::ProfileJob(std::move(ranks), std::move(notes), work, processes);
   job.summary.source = paths.size() == 1 ? paths[0] : paths[0] + " and others";

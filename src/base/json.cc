@@ -122,7 +122,7 @@ JsonParser::~JsonParser() = default;
 
 Result<Json> JsonParser::Parse(std::string_view text) {
   element root;
-  auto error = state_->parser.parse(text.data(), text.size()).get(root);
+  auto error = state_->parser.parse(text.empty() ? "" : text.data(), text.size()).get(root);
   if (error == simdjson::UTF8_ERROR) {
     const std::string repaired = RepairUtf8(text);
     error = state_->parser.parse(repaired.data(), repaired.size()).get(root);

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include <iostream>
 #include <memory>
 
@@ -37,13 +39,17 @@ Status RunCommand(const DemoFlags& flags) {
       UNIDLE_TRY(RunAudit(std::move(records), {.from = cluster.period.from, .to = cluster.period.to}, progress));
   audit.synthetic = true;
   progress.Clear();
+  // The last jobs run on past the period.
+  const std::string sources = fmt::format("{} --from {} --to {}", ForShell(flags.out), FormatIso(cluster.period.from),
+                                          FormatIso(cluster.period.to));
   if (!flags.output.json) {
-    FillInSources({.all = ForShell(flags.out)}, audit);
+    FillInSources({.all = sources}, audit);
   }
   OutputFlags output = flags.output;
   output.html = std::filesystem::path(flags.out) / "report.html";
   UNIDLE_TRY(Emit(audit, output, planted));
-  std::cerr << "Open " << ForTerminal(output.html) << "; the exports are beside it.\n";
+  std::cerr << "Open " << ForTerminal(output.html) << ". The exports are beside it:\n  unidle audit "
+            << ForTerminal(sources) << "\n";
   return {};
 }
 

@@ -65,9 +65,19 @@ Status Run(const Subcommand& command, const std::vector<Subcommand>& commands, i
     const std::vector<std::string> left = app.remaining();
     const auto flag =
         std::ranges::find_if(left, [](const auto& word) { return word.starts_with('-') && word != "--"; });
-    return InputError(flag != left.end() && flag->size() > 1
-                          ? NoSuchFlag(*flag, command, commands)
-                          : std::string(error.what()) + "; see unidle " + command.name + " --help");
+    if (flag != left.end() && flag->size() > 1) {
+      return InputError(NoSuchFlag(*flag, command, commands));
+    }
+    std::string cause = error.what();
+    const auto last =
+        std::ranges::find_if(command.options, [&](const Option& each) { return each.IsNamed(argv[argc - 1]); });
+    if (!left.empty()) {
+      cause = Quoted(left[0]) + " is one argument too many" +
+              (command.rest == nullptr ? "" : ", and a command goes after --");
+    } else if (last != command.options.end() && last->is_flag() && last->takes_value()) {
+      cause = last->name + " needs a value: " + last->value_name;
+    }
+    return InputError(cause + "; see unidle " + command.name + " --help");
   }
   UNIDLE_TRY(ApplySettings(command.options));
   return command.run();

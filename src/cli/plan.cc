@@ -41,11 +41,13 @@ std::string NextStep(const PlanView& view, const std::string& report) {
   if (view.plan.options.empty() || !view.plan.options[0].estimate.memory.fits) {
     return "";
   }
+  const bool is_rented =
+      !view.plan.options[0].offer.instance.empty() && view.plan.options[0].offer.provider != kOwnCluster;
   const bool needs_limit = !view.request.work && !view.plan.options[0].estimate.served;
-  return fmt::format("\nTo run it{}\n  unidle submit {} --target slurm{}{}\n",
-                     report.empty() ? ", add --report plan.json, and then" : "",
-                     report.empty() ? "plan.json" : ForShell(report), needs_limit ? " --time-limit DURATION" : "",
-                     view.command.empty() ? " -- COMMAND" : "");
+  return fmt::format(
+      "\nTo run it{}\n  unidle submit {} --target {}{}{}\n", report.empty() ? ", add --report plan.json, and then" : "",
+      report.empty() ? "plan.json" : ForShell(report), is_rented ? "skypilot" : "slurm",
+      needs_limit && !is_rented ? " --time-limit DURATION" : "", view.command.empty() ? " -- COMMAND" : "");
 }
 
 Status RunCommand(PlanFlags& flags) {

@@ -97,7 +97,8 @@ Status RefuseUnused(WorkloadFlags& flags) {
       return InputError(option.name + " is for a model's config; a dry run takes that from the script");
     }
     if (!is_dry && (group == kDryRun || (group == kServing && !flags.serve))) {
-      return InputError(option.name + (group == kDryRun ? " needs a command after --" : " needs --serve"));
+      return InputError(option.name + (group == kDryRun ? " needs a command after --" : " needs --serve") +
+                        (option.name == "--batch" ? "; training has --global-batch and --micro-batch" : ""));
     }
     if (flags.serve && (group == kTraining || option.name == "--allocator" ||
                         (group == kLayout && !IsOneOf(option.name, {"--tp", "--pp"})))) {

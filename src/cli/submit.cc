@@ -227,7 +227,8 @@ void NameCluster(const SubmitFlags& flags, Submitted& submitted) {
 
 Status RunCommand(SubmitFlags& flags, const std::vector<Option>& options) {
   if (flags.plan.empty() || flags.target.empty()) {
-    return InputError("name a saved plan, and where to run it: --target slurm, kubernetes or skypilot");
+    return InputError(fmt::format("name {}where to run it: --target slurm, kubernetes or skypilot",
+                                  flags.plan.empty() ? "a saved plan, and " : ""));
   }
   const std::string_view target =
       kTargets[UNIDLE_TRY(OneOf("--target", flags.target == "k8s" ? "kubernetes" : flags.target, kTargets))];

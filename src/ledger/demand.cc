@@ -105,7 +105,8 @@ int OfferFor(const Node& node, Name type, const History& history) {
 }
 
 Resources ToResources(GpuUnits gpus, double cpus, double memory_mib) {
-  return {gpus, std::llrint(std::min(cpus, 1e9) * 1000), static_cast<std::int64_t>(std::min(memory_mib, 1e12))};
+  return {gpus, std::llrint(std::clamp(cpus, 0.0, 1e9) * 1000),
+          static_cast<std::int64_t>(std::clamp(memory_mib, 0.0, 1e12))};
 }
 
 NodeGroups::NodeGroups(const History& history) : of_node(history.nodes.size()) {

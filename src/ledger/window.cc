@@ -73,8 +73,9 @@ Result<Span> ChooseWindow(const History& history, Maybe<Time> from, Maybe<Time> 
     return Span{};
   }
   if (window.empty() && (from || to)) {
-    return InputError(fmt::format("the window from {} to {} is empty; the input spans {} to {}", FormatIso(window.from),
-                                  FormatIso(window.to), FormatIso(input.from), FormatIso(input.to)));
+    return InputError(fmt::format(
+        "the window from {} to {} is empty; the input spans {} to {}, and a length such as 30d counts back from now",
+        FormatIso(window.from), FormatIso(window.to), FormatIso(input.from), FormatIso(input.to)));
   }
   const Duration beyond =
       window.length() -

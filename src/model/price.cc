@@ -42,7 +42,8 @@ Result<PriceList> PriceList::Parse(const std::vector<std::string>& entries, std:
     return InputError("--currency " + Quoted(currency) + ": write a three-letter code, such as EUR");
   }
   if (currency != "USD" && !list.plain_) {
-    return InputError("--currency needs a plain --price for models not named, since the bundled prices are in USD");
+    return InputError(
+        "--currency needs a plain --price for every model, such as --price 2.30, since the bundled prices are in USD");
   }
   list.currency_ = std::move(currency);
   return list;

@@ -12,6 +12,7 @@ namespace {
 
 constexpr int kMostGpus = 4096;
 constexpr std::size_t kMostRemedies = 5;
+constexpr int kMostRounds = 4;
 
 std::string FlagsOf(const Given& given) {
   std::vector<std::string> flags;
@@ -82,13 +83,29 @@ class Adviser {
     return best.has_value();
   }
 
-  void Limits() {
-    if (const auto best = Best([](Request& r) { r.deadline_s.reset(), r.goal = Goal::kTime; });
-        best && request_.deadline_s) {
-      remedies_.push_back({fmt::format("--deadline {:.1f}h", std::ceil(best->seconds.high / 360) / 10), *best});
+  // The least that a limit can be, in whole steps. It bounds the top of a range, which need not be lowest for the
+  // option that is best on average.
+  [[nodiscard]] std::optional<double> Least(std::optional<double> Request::* limit, Goal goal, double step) const {
+    std::optional<double> least;
+    for (int round = 0; round < kMostRounds; ++round) {
+      const auto best = Best([&](Request& r) {
+        r.*limit = least ? std::optional(*least - step) : std::nullopt;
+        r.goal = goal;
+      });
+      if (!best) {
+        break;
+      }
+      least = step * std::ceil((goal == Goal::kTime ? best->seconds : best->cost).high / step);
     }
-    if (const auto best = Best([](Request& r) { r.budget.reset(), r.goal = Goal::kCost; }); best && request_.budget) {
-      remedies_.push_back({fmt::format("--budget {:.0f}", std::ceil(best->cost.high)), *best});
+    return least;
+  }
+
+  void Limits() {
+    if (const auto least = request_.deadline_s ? Least(&Request::deadline_s, Goal::kTime, 360) : std::nullopt) {
+      Try(fmt::format("--deadline {:.1f}h", *least / 3600), [&](Request& r) { r.deadline_s = least; });
+    }
+    if (const auto least = request_.budget ? Least(&Request::budget, Goal::kCost, 1) : std::nullopt) {
+      Try(fmt::format("--budget {:.0f}", *least), [&](Request& r) { r.budget = least; });
     }
     if (remedies_.empty()) {
       Try("no --deadline and no --budget", [](Request& r) { r.budget.reset(), r.deadline_s.reset(); });

@@ -40,6 +40,12 @@ void CheckRanks(const Ranks& ranks, Notes& notes) {
                  ranks[i]->file);
     }
   }
+  if (ranks.size() > 1 && ranks[0]->file != ranks[1]->file &&
+      std::ranges::none_of(ranks, [](const auto* each) { return each->rank.has_value(); })) {
+    notes.Warn(
+        "ranks_unnamed",
+        "no trace names its rank, so each is taken for a GPU of one job; to set runs side by side, use --compare");
+  }
   if (WorldSize(ranks) > ranks.size()) {
     notes.Warn("ranks_missing", fmt::format("{} of {} ranks {} given; the others are taken to be alike", ranks.size(),
                                             WorldSize(ranks), ranks.size() == 1 ? "was" : "were"));

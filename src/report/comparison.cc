@@ -121,11 +121,13 @@ std::string Headline(const Simulation& simulation) {
     if (figure(*other) == figure(baseline)) {
       continue;
     }
-    headline +=
-        simulation.size_for_delay
-            ? fmt::format("; {} takes {}, {} {}", other->scenario.name, FormatAmount(other->gpus),
-                          FormatPercent(std::abs(1 - other->gpus / baseline.gpus)), other == best ? "fewer" : "more")
-            : fmt::format("; {} makes it {}", other->scenario.name, Length(other->delays.mean));
+    // Flags name a scenario after its policy, though that may not be what changed.
+    const bool keeps_policy = other->scenario.name == NameOf(baseline.scenario.policy);
+    const std::string name = keeps_policy ? "the change" : other->scenario.name;
+    headline += simulation.size_for_delay ? fmt::format("; {} takes {}, {} {}", name, FormatAmount(other->gpus),
+                                                        FormatPercent(std::abs(1 - other->gpus / baseline.gpus)),
+                                                        other == best ? "fewer" : "more")
+                                          : fmt::format("; {} makes it {}", name, Length(other->delays.mean));
   }
   if (const std::size_t others = simulation.verdicts.size() - comparable.size(); others > 0) {
     headline += fmt::format(". {} more jobs unrun, and cannot be compared",

@@ -179,6 +179,7 @@ std::string GainSize(const Audit& audit, const Gain& gain) {
   const std::string after = FormatDurationOf(gain.mean_delay_after_s);
   return (gain.gpu_hours() >= 0.005 ? Amount(audit, gain.gpu_hours()) + ", " + Money(audit, std::max(gain.cost, 0.0))
                                     : "no GPU-hours") +
+         (gain.gpu_hours() <= -0.005 ? ", and loses " + FormatAmount(-gain.gpu_hours()) : "") +
          (before == after ? "" : fmt::format("; mean delay {} to {}", before, after));
 }
 

@@ -169,3 +169,7 @@ def test_mangled_input_never_crashes_or_unbalances_the_ledger(audit):
 )
 def test_small_files_that_expand_past_a_limit(audit, text, limit):
     assert f"limit of {limit}" in audit.refusal(text)
+
+
+def test_a_trace_is_sent_to_profile(audit):
+    assert "which unidle profile reads" in audit.refusal({"schemaVersion": 1, "traceEvents": [{"ph": "X"}]})

@@ -158,7 +158,9 @@ def test_sources_are_filled_in_only_where_they_can_and_may_be(shell):
     shell.write(jobs, "it's here")
 
     def line(*words, **options):
-        return commands_in(shell.text(*words, "--details", **options))[0].removesuffix(" --tight-limits 2  # tries it")
+        return commands_in(shell.text(*words, "--details", **options))[0].removesuffix(
+            " --tight-limits 2 --policy backfill  # tries it"
+        )
 
     assert line("it's here", "--nodes", "1x4", "--price=2") == r"unidle simulate 'it'\''s here' --nodes 1x4 --price 2"
     left = [line(jobs), line(jobs, nodes, "--anonymize"), line("-", nodes, stdin=jobs)]
@@ -204,6 +206,7 @@ def test_a_change_has_its_file_and_line_as_keys_and_keeps_them_when_saved(profil
         [SMALL, *whole(gpu="A100 40GB"), "--attention", "eager", "--tokens", "1B"],
         [SMALL, "--gpu", "L4", "--gpus", 1, "--tokens", "1B", "--deadline", "1h"],
         [SMALL, "--gpu", "L4", "--gpus", 1, "--tokens", "1B", "--deadline", "1h", "--budget", 1],
+        [LARGE, "--gpu", "H100,B200", "--max-gpus", 64, "--tokens", "10B", "--deadline", "1h"],
         [LARGE, "--serve", "--gpu", "H100", "--gpus", 1, "--batch", 8, "--tpot", "1ms"],
     ],
 )
@@ -221,6 +224,34 @@ def test_each_remedy_of_a_plan_gives_what_it_promises(shell, question):
 def test_a_plan_that_fits_leads_to_submit(shell, amount):
     (line,) = commands_in(Cli(shell.folder, "plan").text(SMALL, *whole(), *amount, "--report", "my plan.json"))
     assert "#SBATCH" in shell.paste(line).stdout
+
+
+def test_a_plan_for_a_rented_instance_leads_to_skypilot(shell):
+    offers = "InstanceType,AcceleratorName,AcceleratorCount,Price,Region\np5.x,H100,1,3,eu-west-1\n"
+    plan = Cli(shell.folder, "plan")
+    words = ["--offers", plan.write(offers, "aws.csv"), "--tokens", "1B", "--report", "plan.json"]
+    (line,) = commands_in(plan.text(SMALL, *words))
+    assert "instance_type" in shell.paste(line).stdout
+
+
+def test_a_trial_is_of_the_fix_alone(shell):
+    (line,) = commands_in(shell.text(*ON_SLURM["partition_imbalance"], "--details"))
+    said = " ".join(shell.paste(line).stdout.split())
+    assert ("the change makes it" in said, "unidle makes it" in said) == (True, False)
+
+
+def test_the_demo_gives_the_audit_that_repeats_it(shell):
+    demo = shell.run("demo", "--gpus", 8, "--days", 1, "--json")
+    (line,) = commands_in(demo.stderr)
+    assert json.loads(shell.paste(line + " --json").stdout)["gpu_hours"] == json.loads(demo.stdout)["gpu_hours"]
+
+
+def test_a_fix_that_loses_hours_says_so(shell):
+    """Keeping CPUs for the GPUs delays CPU jobs, which then meet more of the others."""
+    shell.run("demo", "--gpus", 32, "--days", 10)
+    gains = [each["gain"]["gpu_hours"] for each in shell("unidle-demo")["findings"] if each["gain"]]
+    text = " ".join(shell.text("unidle-demo", "--details").split())
+    assert text.count("no GPU-hours, and loses") == sum(hours <= -0.005 for hours in gains) > 0
 
 
 def test_what_the_doctor_misses_has_a_command(shell):

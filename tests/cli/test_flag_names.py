@@ -128,3 +128,18 @@ def test_help_says_who_a_command_is_for_and_fits_a_terminal():
 def test_a_slip_leads_to_the_name_that_was_meant(tmp_path, words, message):
     said = Cli(tmp_path, words.split()[0]).refusal(*words.split()[1:])
     assert (message in said, "\x1b" in said, said.count("\n")) == (True, False, 1), said
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (
+            "submit p.json --target slurm python train.py",
+            "'python' is one argument too many, and a command goes after --",
+        ),
+        ("doctor --prometheus", "--prometheus needs a value: URL"),
+    ],
+)
+def test_a_misplaced_word_is_named(tmp_path, line, cause):
+    result = Cli(tmp_path).run(*line.split())
+    assert (result.returncode, cause in result.stderr) == (2, True)

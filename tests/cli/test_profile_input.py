@@ -215,3 +215,9 @@ def test_an_nsight_export_that_is_cut_short(profile):
     report = profile(whole[: len(whole) * 3 // 4])
     assert "trace_truncated" in caveats(report)
     assert 100_000 < report["ranks"][0]["busy_us"] < 1_000_000
+
+
+def test_two_runs_that_name_no_rank_are_not_merged_in_silence(profile):
+    trace = Trace().steps(2, work)
+    trace.pop("distributedInfo", None)
+    assert "ranks_unnamed" in [warning["id"] for warning in profile(trace, trace)["warnings"]]

@@ -33,7 +33,7 @@ function linkNames(report, route) {
  */
 function linkTrials(report, route) {
   for (const lines of report.querySelectorAll(".findings pre")) {
-    const flags = /^unidle simulate SOURCES (.*?) {2}#/m.exec(lines.textContent ?? "")?.[1];
+    const flags = /^unidle simulate SOURCES (.*?)(?: --policy backfill)? {2}#/m.exec(lines.textContent ?? "")?.[1];
     if (flags !== undefined) {
       lines.after(make("p", {}, make("a", { href: address(route, { flags, run: "1" }, "what-if") }, "Try it here")));
     }

@@ -116,6 +116,9 @@ Parsed<void> AddNodes(const NodeRecord& record, Records& records) {
   Node node;
   SetCapacity(gres.empty() ? configured : ToTres(gres, 1), node, records);
   node.cpus = configured.cpus ? configured.cpus : ParseNumber(record.cpus.substr(record.cpus.rfind('/') + 1));
+  if (node.cpus < 0 || node.cpus > 1e8) {
+    node.cpus.reset();
+  }
   node.memory_mib = IsBlank(record.memory_mib) ? configured.memory_mib : ParseMemoryMib(record.memory_mib);
   // RealMemory is 1 where a site has not set it, and memory is then not scheduled.
   if (node.memory_mib <= 1) {

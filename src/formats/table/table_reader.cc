@@ -135,6 +135,9 @@ bool JsonTable::IsHopeless(const Records& records) const {
 
 Status JsonTable::Read(const Input& input, Records& records) const {
   const Columns columns(header_, records.options.columns);
+  if (std::ranges::count(header_, "traceEvents") > 0) {
+    return UnusableError(input.name() + ": this is a trace, which unidle profile reads");
+  }
   if (columns.CountKnown() < 2 && records.options.columns.empty()) {
     return UnusableError(
         fmt::format("{}: this JSON is not from Slurm, Kubernetes or Prometheus, and its keys ({}) do not describe jobs",

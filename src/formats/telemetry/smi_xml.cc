@@ -101,7 +101,9 @@ std::optional<Status> TrySmiXml(const std::vector<std::string>& head, Input& inp
     return std::nullopt;
   }
   if (std::ranges::none_of(head, [](const std::string& line) { return line.contains("nvidia_smi_log"); })) {
-    return UnusableError(input.name() + ": this XML or HTML is not the output of nvidia-smi -q -x");
+    return UnusableError(
+        input.name() +
+        ": this XML or HTML is not the output of nvidia-smi -q -x; a report of unidle's is not an input");
   }
   return ReadSmiXml(input, records);
 }

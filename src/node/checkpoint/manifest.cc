@@ -41,6 +41,12 @@ struct Writer {
   Object object;
 };
 
+// Every number in a manifest is whole. The library would cut any other down, or overflow.
+template <std::integral T>
+T Whole(const Object& from) {
+  return std::same_as<T, bool> || from.is_number_integer() ? from.get<T>() : throw std::domain_error("not whole");
+}
+
 struct Reader {
   template <typename T>
   void operator()(const char* key, T& value) {
@@ -48,11 +54,14 @@ struct Reader {
   }
 
   static void Take(const Object& from, std::string& text) {
-    const auto bytes = from.is_array() ? from.get<std::vector<unsigned char>>() : std::vector<unsigned char>();
+    std::vector<unsigned char> bytes;
+    if (from.is_array()) {
+      Take(from, bytes);
+    }
     text = from.is_array() ? std::string(bytes.begin(), bytes.end()) : from.get<std::string>();
   }
-  static void Take(const Object& from, Time& time) { time = Time(Duration(from.get<std::int64_t>())); }
-  static void Take(const Object& from, Duration& length) { length = Duration(from.get<std::int64_t>()); }
+  static void Take(const Object& from, Time& time) { time = Time(Duration(Whole<std::int64_t>(from))); }
+  static void Take(const Object& from, Duration& length) { length = Duration(Whole<std::int64_t>(from)); }
   template <typename T>
   static void Take(const Object& from, std::vector<T>& items) {
     for (const Object& item : from.get_ref<const Object::array_t&>()) {
@@ -142,7 +151,7 @@ Object Writer::Of(const T& value) {
 template <typename T>
 void Reader::Take(const Object& from, T& value) {
   if constexpr (std::is_arithmetic_v<T>) {
-    from.get_to(value);
+    value = Whole<T>(from);
   } else {
     Reader reader{from};
     Fields(reader, value);
@@ -176,7 +185,7 @@ std::string ManifestText(const Manifest& manifest) {
 
 Result<Manifest> ParseManifest(std::string_view text) try {
   const Object object = Object::parse(text, [](int depth, Object::parse_event_t, Object&) { return depth < 16; });
-  if (object.at("kind") == kKind && object.at("schema").get<std::int64_t>() > kSchema) {
+  if (object.at("kind") == kKind && Whole<std::int64_t>(object.at("schema")) > kSchema) {
     return UnusableError(fmt::format("a later unidle saved it, in format {}", object.at("schema").dump()));
   }
   Manifest manifest;
@@ -185,6 +194,8 @@ Result<Manifest> ParseManifest(std::string_view text) try {
     return InputError("its manifest holds impossible values");
   }
   return manifest;
+} catch (const std::domain_error&) {
+  return InputError("its manifest holds impossible values");
 } catch (const Object::exception& error) {
   return InputError("its manifest cannot be read: " + Shorten(RepairUtf8(error.what()), 120));
 }

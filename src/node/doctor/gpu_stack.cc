@@ -196,7 +196,7 @@ void ExamineGpuStack(const std::string& python, Checkup& checkup) {
   if (!torch["python"].present()) {
     checkup.push_back({"pytorch", Health::kBroken,
                        said ? program + " gave an answer that is not Python's" : said.error().message,
-                       "See what this says: " + ForShell(program) + " -c 'import torch'"});
+                       "Correct --python, or see what this says: " + ForShell(program) + " -c 'import torch'"});
     return;
   }
   const std::string version = torch["torch"].Text();

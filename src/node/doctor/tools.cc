@@ -32,7 +32,7 @@ void ExamineTools(Checkup& checkup) {
   checkup.push_back(OfFile("certificates", CaBundle(), "no bundle of authorities was found",
                            "https addresses need one; set SSL_CERT_FILE, or: apt install ca-certificates"));
   checkup.push_back(OfFile("time_zones", ZoneFolder(), "there is no " + ZoneFolder(),
-                           "--timezone needs it: apt install tzdata, or set TZDIR"));
+                           "--timezone needs it; set TZDIR, or: apt install tzdata"));
 }
 
 }  // namespace unidle::doctor
