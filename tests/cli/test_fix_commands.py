@@ -235,7 +235,8 @@ def test_a_plan_for_a_rented_instance_leads_to_skypilot(shell):
 
 
 def test_a_trial_is_of_the_fix_alone(shell):
-    (line,) = commands_in(shell.text(*ON_SLURM["partition_imbalance"], "--details"))
+    jobs = sacct(job(1, 0, 1, gpus=4, Partition="a"), job(2, 1, 2, gpus=4, submit=0, Partition="a"))
+    (line,) = commands_in(shell.text(jobs, ON_SLURM["partition_imbalance"][1], "--details"))
     said = " ".join(shell.paste(line).stdout.split())
     assert ("the change makes it" in said, "unidle makes it" in said) == (True, False)
 

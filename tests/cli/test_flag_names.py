@@ -120,7 +120,7 @@ def test_help_says_who_a_command_is_for_and_fits_a_terminal():
         ("plan c.json --seq_len 8", "did you mean --seq-len?"),
         ("pack a b --placement fgd", "'--placement' is not a flag of pack, only of simulate, schedule; see"),
         ("audit --frobnicate", "'--frobnicate' is not a flag of audit; see unidle audit --help"),
-        ("restore a b", "not expected: b; see unidle restore --help"),
+        ("restore a b", "'b' is one argument too many; see unidle restore --help"),
         ("audit --" + "\x1b" * 50_000, "is not a flag of audit"),
     ],
     ids=lambda value: value[:20].strip("\x1b"),
