@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-TIDY = "clang-tidy-19"
+TIDY = "clang-tidy-22"  # Earlier ones match every check against the system's headers too, which triples their time.
 
 
 @functools.cache
