@@ -15,7 +15,11 @@ std::optional<double> Gpus(std::optional<std::int64_t> milli) {
 Explanation Explain(Books& books, const PodPtr& pod) {
   Explanation explanation{pod, pod->notice};
   World& world = books.world();
-  const Tenant& tenant = *books.Find(*pod);
+  const Tenant* known = books.Find(*pod);
+  if (known == nullptr) {
+    return explanation;
+  }
+  const Tenant& tenant = *known;
   if (explanation.notice.message.empty() && !tenant.obstacle.message.empty()) {
     explanation.notice = tenant.obstacle;
   }
