@@ -105,7 +105,7 @@ class CardReader {
   std::optional<double> MeanSinceLastRead(Buffer buffer, unsigned int present) {
     std::array<Buffered, 512> entries{};
     unsigned int count = entries.size();
-    ValueType type{};
+    ValueType type{};  // NOLINT(bugprone-invalid-enum-default-initialization): none, until the driver says.
     unsigned long long& seen_until = card_.seen_until_us[buffer];
     double sum = 0;
     int used = 0;

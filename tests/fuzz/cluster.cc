@@ -58,7 +58,8 @@ bool ReadCluster(const Case& input) {
     }
     engine.Refresh(now += 1min);
     for (const live::Binding& binding : engine.Step().bindings) {
-      Require(mirror.Find<kube::Node>(binding.node) != nullptr, "a pod is bound to a node that exists");
+      const auto is_it = [&](const auto& entry) { return entry.second->name == binding.node; };
+      Require(std::ranges::any_of(mirror.All<kube::Node>(), is_it), "a pod is bound to a node that exists");
       has_bound |= engine.Confirm(binding);
     }
     engine.Tell();

@@ -26,7 +26,7 @@ def fetch(tree, hub, name="127.0.0.1", **env):
 def check_uses(tree, hub, authorities=DEBIAN_AUTHORITIES):
     assert "46,080 GPU-hours" in tree("unidle demo", user=NOBODY)
     assert "<svg" in (tree / "tmp/unidle-demo/report.html").read_text()
-    assert "46,080 GPU-hours" in tree("unidle audit unidle-demo", user=NOBODY)
+    assert "46,080 GPU-hours" in tree("unidle audit unidle-demo --from 2026-06-01 --to 2026-07-01", user=NOBODY)
     assert hours_ahead(tree, "Europe/Oslo") == near(2)
     assert "certificate" in fetch(tree, hub)
     tree.write(authorities, hub.authority)

@@ -11,6 +11,9 @@ namespace {
 
 std::optional<double> Figure(Json value) {
   const auto number = value.Number();
+  if (number > -1e-15 && number < 1e-15) {
+    return 0;  // Or a ratio to it would overflow.
+  }
   return number > -1e15 && number < 1e15 ? number : std::nullopt;
 }
 

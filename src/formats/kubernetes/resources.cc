@@ -196,7 +196,8 @@ std::optional<double> ParseQuantity(std::string_view text) {
   if (power == std::string_view::npos || (suffix.size() > 1 && !binary) || !IsLetter(suffix[0])) {
     return std::nullopt;
   }
-  return number * std::pow(binary ? 1024.0 : 1000.0, static_cast<double>(power) - 3);
+  // Kubernetes caps a quantity too.
+  return std::min(number * std::pow(binary ? 1024.0 : 1000.0, static_cast<double>(power) - 3), 0x1p63);
 }
 
 Node MakeNode(std::string_view name, const Amounts& capacity, const Amounts& allocatable, const Tags& tags,
