@@ -44,7 +44,7 @@ bool ReadCluster(const Case& input) {
   Time now = kNewYear;
   const std::optional<LeaseRecord> lease = ReadLease(input.Content(0), controller::kUsageNote);
   if (lease) {
-    Require(ReadLease(WriteLease(*lease, "unidle", controller::kUsageNote), controller::kUsageNote).has_value(),
+    Require(parser.Parse(WriteLease(*lease, "unidle", controller::kUsageNote)).has_value(),
             "a lease that was read can be written");
   }
   live::Engine engine(mirror, settings, controller::ReadUsage(lease ? lease->note : "", now, settings.half_life), now);

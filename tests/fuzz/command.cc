@@ -49,7 +49,8 @@ bool SetOptions(const Case& input, const cli::Subcommand& command) {
       return false;
     }
     bool* const* flag = std::get_if<bool*>(&option->target);
-    if ((is_flag && flag == nullptr && ++word == words.end()) || !IsHarmless(input, *option, *word)) {
+    word += is_flag && flag == nullptr ? 1 : 0;
+    if (word == words.end() || !IsHarmless(input, *option, *word)) {
       return false;
     }
     if (flag != nullptr) {

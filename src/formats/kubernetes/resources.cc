@@ -81,7 +81,7 @@ double CardsBehindDevices(double devices, std::string_view product, const Tags& 
   const std::string_view partition = Tag(tags, {"cloud_google_com_gke_gpu_partition_size"});
   const auto profile = FindMigProfile(partition.empty() ? product : partition, product);
   const GpuUnits share = profile ? profile->share() : VgpuShare(product).value_or(kGpu);
-  node.device_share = ToUnits(ToGpus(share) * units / devices);
+  node.device_share = ToUnits(ToGpus(share) * std::min(units, devices) / devices);
   return profile ? CardsHolding(units * profile->Footprint()) : units * ToGpus(share);
 }
 
