@@ -111,7 +111,7 @@ def test_leaving_jobs_out_is_never_shown_as_better(simulate):
         simulate.text(jobs, "--size-for-delay", "1m", "--queue", "t,limit=4", "--policy", "backfill").split()
     )
     assert "takes 16 GPUs. 1 scenario leaves more jobs unrun" in text
-    assert "; backfill makes it" in simulate.text(jobs, "--nodes", "2x8", "--remove-nodes", 1, "--policy", "backfill")
+    assert "; the change makes it" in simulate.text(jobs, "--nodes", "2x8", "--remove-nodes", 1, "--policy", "backfill")
 
     recorded = sacct(job(1, 0, 1, Partition="big"), job(2, 0, 1, node="n2", Partition="old"))
     report = simulate(recorded, node(), node("n2"), "--partition-nodes", "bgi=1,old=1")
