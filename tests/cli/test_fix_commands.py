@@ -247,6 +247,7 @@ def test_the_demo_gives_the_audit_that_repeats_it(shell):
     assert json.loads(shell.paste(line + " --json").stdout)["gpu_hours"] == json.loads(demo.stdout)["gpu_hours"]
 
 
+@pytest.mark.heavy
 def test_a_fix_that_loses_hours_says_so(shell):
     """Keeping CPUs for the GPUs delays CPU jobs, which then meet more of the others."""
     shell.run("demo", "--gpus", 32, "--days", 10)
