@@ -12,7 +12,10 @@ from support import ROOT, Cli
 
 
 def pytest_configure():
-    """Under nohup or in the background these are ignored, and jobs would inherit that. A handler is not inherited."""
+    """Keeps from the tests' jobs what they would inherit from the way that pytest was started."""
+    # Unbuffered, a line is printed in several writes, and an image or a kill can fall between them.
+    os.environ.pop("PYTHONUNBUFFERED", None)
+    # Under nohup or in the background these are ignored. A handler is not inherited.
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, lambda *_: None)
