@@ -43,7 +43,7 @@ const Ranking& Placer::RankingFor(const Fleet& fleet, const Need& need) {
   if (rankings_.size() * fleet.size() > kMostRankedNodes) {
     rankings_.clear();
   }
-  Need key = exact ? need : Coarse(need);
+  Need key = exact ? need : keys_.For(need);
   if (exact && rater_.policy() == Policy::kUnidle) {
     // Every ranking follows every change, so needs that are nearly alike share one.
     key.millicpus = RoundDown(need.millicpus);
@@ -58,11 +58,14 @@ const Ranking& Placer::RankingFor(const Fleet& fleet, const Need& need) {
     edition = rater_.edition();
     uses = 0;
   }
+  // A finer key leaves more nodes out, and the others in the same order.
+  const Need rated = exact ? key : Coarse(need);
   const auto cost_of = [&](std::uint32_t node) {
     if (!fleet.Fits(node, key)) {
       return kUnfit;
     }
-    return exact || rater_.policy() == Policy::kSpread ? rater_.Rate(fleet[node], key).cost : Slack(fleet[node], key);
+    return exact || rater_.policy() == Policy::kSpread ? rater_.Rate(fleet[node], rated).cost
+                                                       : Slack(fleet[node], rated);
   };
   // Empty nodes of one build are rated once.
   std::map<std::uint32_t, double> cost_of_empty;
@@ -107,10 +110,13 @@ void Placer::Choose(const Fleet& fleet, const Need& need, std::size_t count, Nod
     const bool in_final_order = (search_ == Search::kEveryNode && rater_.policy() != Policy::kUnidle) ||
                                 rater_.policy() == Policy::kSpread ||
                                 (rater_.policy() == Policy::kTightest && !need.shares_card());
+    std::size_t without_room = 0;
     for (const std::uint32_t& kind : fleet.KindsIn(need.reach)) {
       const std::size_t enough = best_.size() + count + (in_final_order ? 0 : kShortlist - 1);
       ranking.Ascend({&kind, 1}, [&](Ranked candidate) {
-        if (fleet.HasRoom(candidate.node, need) && admit(candidate.node, need)) {
+        if (!fleet.HasRoom(candidate.node, need)) {
+          ++without_room;
+        } else if (admit(candidate.node, need)) {
           best_.push_back(
               {in_final_order ? candidate.cost + rater_.Surcharge(kind, need) : CostOf(fleet, candidate.node, need),
                candidate.node});
@@ -118,6 +124,7 @@ void Placer::Choose(const Fleet& fleet, const Need& need, std::size_t count, Nod
         return best_.size() < enough;
       });
     }
+    keys_.NoteDetour(fleet, need, without_room);
   }
   std::sort(best_.begin(), best_.end());
 }

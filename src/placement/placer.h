@@ -55,6 +55,7 @@ class Placer {
   Search search_;
   Random random_;
   std::map<Need, Order> rankings_;
+  RankingKeys keys_;
   std::vector<Ranked> best_;
 };
 

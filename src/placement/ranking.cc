@@ -1,11 +1,19 @@
 #include "placement/ranking.h"
 
 #include <bit>
+#include <utility>
 
 namespace unidle::placement {
 namespace {
 
 constexpr auto kCheapestFirst = [](const auto& a, const auto& b) { return b.best < a.best; };
+
+// What a machine alone can answer.
+Need Bare(Need need) {
+  need.reach = kEverywhere;
+  need.terms = 0;
+  return need;
+}
 
 }  // namespace
 
@@ -53,6 +61,23 @@ Need Coarse(const Need& need) {
   return {.gpus = need.gpus,
           .milli = need.mig == MigShape::kNone ? std::max(1, need.milli / kStep * kStep) : need.milli,
           .mig = need.mig};
+}
+
+Need RankingKeys::For(const Need& need) const { return own_.contains(Bare(need)) ? Bare(need) : Coarse(need); }
+
+void RankingKeys::NoteDetour(const Fleet& fleet, const Need& need, std::size_t nodes) {
+  constexpr std::size_t kShortDetour = 16;
+  constexpr std::size_t kRefreshesPerStep = 2;
+  constexpr std::size_t kMostOwn = 64;  // Bounds their memory.
+  if (nodes <= kShortDetour || own_.size() == kMostOwn) {
+    return;
+  }
+  auto& [saved, stamp] = accounts_[Bare(need)];
+  const auto upkeep = std::min<std::size_t>(fleet.stamp() - std::exchange(stamp, fleet.stamp()), fleet.size());
+  saved = std::max(saved + nodes * kRefreshesPerStep, upkeep) - upkeep;
+  if (saved >= fleet.size()) {
+    own_.insert(Bare(need));
+  }
 }
 
 }  // namespace unidle::placement

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdint>
 #include <limits>
+#include <map>
+#include <set>
 #include <span>
 #include <vector>
 
@@ -74,5 +76,23 @@ class Ranking {
 std::int64_t RoundDown(std::int64_t amount);
 // A need that fits wherever this one does, and that many others share. Rankings are kept for these.
 Need Coarse(const Need& need);
+
+// Chooses the need by which to rank. A coarse ranking leads past every node that has the GPUs and lacks the CPUs or
+// memory, and a cluster may be full of those. A need gets a ranking of its own once that would have paid for itself.
+class RankingKeys {
+ public:
+  [[nodiscard]] Need For(const Need& need) const;
+  // Call after a walk that went past so many nodes without room.
+  void NoteDetour(const Fleet& fleet, const Need& need, std::size_t nodes);
+
+ private:
+  struct Account {
+    std::size_t saved = 0;  // In refreshes of one node.
+    std::uint64_t stamp = 0;
+  };
+
+  std::map<Need, Account> accounts_;
+  std::set<Need> own_;
+};
 
 }  // namespace unidle::placement

@@ -156,16 +156,19 @@ void Plan::Keep(JobId job, Trust trust) {
     const placement::Need& need = *member;
     const auto next = std::find_if(member, gang.members.end(), [&](const placement::Need& n) { return n != need; });
     const auto count = static_cast<std::size_t>(next - std::exchange(member, next));
-    const placement::Need coarse = Coarse(need);
-    placement::Ranking& ranking = (trust == Trust::kLimits ? state_.by_limit_ : state_.by_expected_end_)[coarse];
-    ranking.Refresh(state_.fleet(), [&](std::uint32_t node) { return FreeAt(node, coarse, trust); });
-    // The coarse need's time is a lower bound, so the walk can end once it passes the latest of the best so far.
+    const placement::Need key = state_.waiting_keys_.For(need);
+    placement::Ranking& ranking = (trust == Trust::kLimits ? state_.by_limit_ : state_.by_expected_end_)[key];
+    ranking.Refresh(state_.fleet(), [&](std::uint32_t node) { return FreeAt(node, key, trust); });
+    // The key's time is a lower bound, so the walk can end once it passes the latest of the best so far.
+    // Of nodes that are free at one time, which is kept depends on the key.
     std::vector<placement::Ranked> best;
+    std::size_t without_room = 0;
     ranking.Ascend(state_.fleet().KindsIn(need.reach), [&](placement::Ranked bound) {
       if (best.size() == count && best.front().cost <= std::max(bound.cost, AsCost(now_))) {
         return false;
       }
       const double free_at = FreeAt(bound.node, need, trust);
+      without_room += free_at > bound.cost ? 1 : 0;
       if (free_at != placement::kUnfit && std::ranges::count(chosen, bound.node, &placement::Ranked::node) == 0) {
         best.push_back({AsCost(ClearAt(bound.node, job, std::max(AsTime(free_at), now_))), bound.node});
         std::push_heap(best.begin(), best.end());
@@ -176,6 +179,7 @@ void Plan::Keep(JobId job, Trust trust) {
       }
       return true;
     });
+    state_.waiting_keys_.NoteDetour(state_.fleet(), need, without_room);
     if (best.size() < count) {
       return;
     }

@@ -200,7 +200,8 @@ class State {
   // Nodes by when they will have room, going by limits or by learnt times, and by what stopping jobs there would cost.
   Rankings by_limit_;
   Rankings by_expected_end_;
-  std::array<Rankings, 3> by_loss_;  // For each Evictor::Purpose.
+  placement::RankingKeys waiting_keys_;  // Of those two.
+  std::array<Rankings, 3> by_loss_;      // For each Evictor::Purpose.
 };
 
 }  // namespace unidle::scheduling

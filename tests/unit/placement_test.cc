@@ -146,6 +146,37 @@ TEST(PlacerProperty, RefusesNothingThatFitsAndAgreesWithAScan) {
   }
 }
 
+TEST(RankingKeys, GiveANeedItsOwnOnlyWhereThatPays) {
+  Fleet fleet(std::vector<MachineSpec>(1000, {.gpus = 8}));
+  const Need often{.millicpus = 12'000, .gpus = 1, .milli = kWhole};
+  const Need seldom{.millicpus = 9000, .gpus = 1, .milli = kWhole};
+  RankingKeys keys;
+  for (std::uint32_t change = 1; change <= 5000; ++change) {
+    fleet.Touch(change % fleet.size());
+    keys.NoteDetour(fleet, often, 100);
+    keys.NoteDetour(fleet, seldom, change % 500 == 0 ? 100 : 0);
+  }
+  EXPECT_EQ(keys.For(often), often);
+  EXPECT_EQ(keys.For(seldom), Coarse(seldom));
+}
+
+TEST(Placer, ChoosesAlikeOnceItHasLearntToPassOverStrandedNodes) {
+  for (const Policy policy : {Policy::kTightest, Policy::kSpread}) {
+    Fleet fleet(std::vector<MachineSpec>(150, {.millicpus = 32'000, .gpus = 8}));
+    Placer practised(policy, Search::kShortlist);
+    Random random(1);
+    std::vector<Seat> seats;
+    for (int step = 0; step < 400; ++step) {
+      const Gang gang{{{.millicpus = 12'000, .gpus = 1 << random.Below(3), .milli = kWhole}}};
+      Fleet copy = fleet;
+      std::vector<Seat> want;
+      const bool fits = Placer(policy, Search::kShortlist).Place(copy, gang, kAnywhere, want);
+      ASSERT_EQ(practised.Place(fleet, gang, kAnywhere, seats), fits);
+      ASSERT_TRUE(!fits || seats.back().node == want[0].node) << step;
+    }
+  }
+}
+
 TEST(RankingProperty, AscendsAsASortWould) {
   for (std::uint64_t seed = 0; seed < 50; ++seed) {
     Random random(seed);
