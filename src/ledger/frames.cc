@@ -18,7 +18,7 @@ constexpr Duration kLongestUnlabelled = std::chrono::minutes{2};
 constexpr std::size_t At(Metric metric) { return static_cast<std::size_t>(metric); }
 
 bool Reports(const Device& device, Metric metric) {
-  return device.tracks[At(metric)] || !device.untimed[At(metric)].empty();
+  return device.tracks[At(metric)] || !device.Untimed(metric).empty();
 }
 
 void AddHolder(std::uint32_t holder, std::vector<std::uint32_t>& holders) {
@@ -84,7 +84,7 @@ void FrameReader::ReadSnapshot(const Telemetry& telemetry, const Device& device)
   done_ = true;
   const bool use_timed = !telemetry.IsHistory();
   for (std::size_t i = 0; i < kMetricCount; ++i) {
-    std::vector<Sample> samples = device.untimed[i];
+    std::vector<Sample> samples = device.Untimed(static_cast<Metric>(i));
     if (const auto& track = device.tracks[i]; use_timed && track) {
       for (SampleStore::Cursor cursor(telemetry.store(), *track); cursor.Peek() != nullptr; cursor.Pop()) {
         samples.push_back(*cursor.Peek());

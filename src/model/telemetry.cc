@@ -29,6 +29,16 @@ bool IsPossible(Metric metric, double value) {
 
 }  // namespace
 
+std::vector<Sample> Device::Untimed(Metric metric) const {
+  std::vector<Sample> samples;
+  for (const auto& [of, sample] : untimed) {
+    if (of == metric) {
+      samples.push_back(sample);
+    }
+  }
+  return samples;
+}
+
 double Telemetry::Value(Metric metric, const Sample& sample) {
   return static_cast<double>(sample.value) / Scale(metric);
 }
@@ -88,9 +98,8 @@ bool Telemetry::Add(const Series& series, Maybe<Time> time, double value) {
   ran_kernels_ |= series.metric <= Metric::kEngineActive && value >= kAnyKernel;
   const Sample sample{time.value_or(Time()), std::llrint(value * Scale(series.metric)), series.holder};
   Device& device = devices_[series.device];
-  const auto metric = static_cast<std::size_t>(series.metric);
   if (time) {
-    std::optional<std::uint32_t>& track = device.tracks[metric];
+    std::optional<std::uint32_t>& track = device.tracks[static_cast<std::size_t>(series.metric)];
     if (!track) {
       track = store_.AddTrack();
     }
@@ -99,13 +108,14 @@ bool Telemetry::Add(const Series& series, Maybe<Time> time, double value) {
     return true;
   }
   has_untimed_ = true;
-  std::vector<Sample>& untimed = device.untimed[metric];
-  const auto known = std::ranges::find(untimed, series.holder, &Sample::tag);
-  if (known == untimed.end()) {
-    untimed.push_back(sample);
+  const auto known = std::ranges::find_if(device.untimed, [&](const std::pair<Metric, Sample>& each) {
+    return each.first == series.metric && each.second.tag == series.holder;
+  });
+  if (known == device.untimed.end()) {
+    device.untimed.emplace_back(series.metric, sample);
   } else {
-    has_conflicting_untimed_ |= known->value != sample.value;
-    known->value = std::max(known->value, sample.value);
+    has_conflicting_untimed_ |= known->second.value != sample.value;
+    known->second.value = std::max(known->second.value, sample.value);
   }
   return true;
 }

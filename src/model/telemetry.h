@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "base/time.h"
@@ -64,7 +65,9 @@ struct Device {
   bool is_instance = false;
   GpuUnits share = kGpu;
   std::array<std::optional<std::uint32_t>, kMetricCount> tracks{};
-  std::array<std::vector<Sample>, kMetricCount> untimed{};
+  std::vector<std::pair<Metric, Sample>> untimed;  // One for each metric and holder.
+
+  [[nodiscard]] std::vector<Sample> Untimed(Metric metric) const;
 };
 
 struct Card {
@@ -116,7 +119,7 @@ class Telemetry {
   std::vector<Card> cards_;
   std::vector<Device> devices_;
   std::vector<Holder> holders_{Holder()};
-  std::map<std::string, std::uint32_t> card_by_key_;
+  std::unordered_map<std::string, std::uint32_t> card_by_key_;
   std::map<std::string, std::uint32_t> holder_by_id_;
   SampleStore store_;
 

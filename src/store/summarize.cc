@@ -111,9 +111,9 @@ std::map<Time, Summary> Summarize(const Telemetry& telemetry, const Device& devi
         track && (metric != Metric::kEnergyJ || !has_power)) {
       SummarizeTrack(telemetry, metric, *track, StepOf(metric, step), summaries);
     }
-    if (!device.untimed[i].empty()) {
+    if (const std::vector<Sample> untimed = device.Untimed(metric); !untimed.empty()) {
       Tick tick;
-      for (const Sample& sample : device.untimed[i]) {
+      for (const Sample& sample : untimed) {
         tick.Add(metric, sample);
       }
       Gatherer gatherer(telemetry, metric);

@@ -147,9 +147,7 @@ void Replay(const Summary& summary, Time begins, std::uint32_t device, Telemetry
 }  // namespace
 
 Status AddUsage(const Telemetry& telemetry, Duration step, Database& database) {
-  const auto has_untimed = [](const Device& device) {
-    return std::ranges::any_of(device.untimed, [](const auto& samples) { return !samples.empty(); });
-  };
+  const auto has_untimed = [](const Device& device) { return !device.untimed.empty(); };
   // A scrape with no time is the present, until the next one.
   if (std::ranges::any_of(telemetry.devices(), has_untimed)) {
     UNIDLE_TRY(database.Execute("DELETE FROM usage WHERE begins = ?", {Sql(kUntimed)}));
