@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "base/amounts.h"
 #include "base/input_limits.h"
 
 namespace unidle {
@@ -112,6 +113,15 @@ std::string_view Input::Peek(std::size_t bytes) {
   while (end_ - begin_ < bytes && Fill()) {
   }
   return {buffer_.data() + begin_, std::min(bytes, end_ - begin_)};
+}
+
+Result<std::string_view> Input::Whole(std::size_t most_bytes) {
+  const std::string_view text = stored_bytes_ > most_bytes ? "" : Peek(most_bytes + 1);
+  UNIDLE_TRY(status_);
+  if (std::max<std::uint64_t>(stored_bytes_, text.size()) > most_bytes) {
+    return InputError(At(1, "larger than the limit of " + FormatBytes(static_cast<double>(most_bytes))));
+  }
+  return text;
 }
 
 std::string_view Input::NextBlock() {

@@ -31,6 +31,8 @@ class Input {
   void UnreadLine();  // Valid once after NextLine.
   std::string_view Peek(std::size_t bytes);
   std::string_view NextBlock();
+  // All of the input, or why it cannot be read. A file that is larger as stored is refused unread.
+  Result<std::string_view> Whole(std::size_t most_bytes);
 
   // "name:line: cause"
   [[nodiscard]] std::string At(std::int64_t line, std::string_view cause) const;

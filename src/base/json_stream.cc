@@ -37,6 +37,10 @@ class Splitter {
       if (item_.size() + outer_.size() > limits::kDocumentBytes) {
         return Fail("one record is over the limit of 256 MiB");
       }
+      // A record that is this large is given room up to the limit, to spare copying it again and again.
+      if (std::string& text = InItem() ? item_ : outer_; text.size() > limits::kDocumentBytes / 8) {
+        text.reserve(limits::kDocumentBytes + limits::kLineBytes);
+      }
     }
     UNIDLE_TRY(input_.status());
     if (depth_ > 0 && whole_lines_ > 0 && list_depth_ == 0) {

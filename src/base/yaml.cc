@@ -145,11 +145,7 @@ std::unexpected<Error> Invalid(const YAML::Exception& error, std::string_view fi
 
 Result<YamlNode> ReadYamlFile(const std::string& path) {
   Input input = UNIDLE_TRY(Input::Open(path));
-  const std::string text(input.Peek(limits::kMib + 1));
-  UNIDLE_TRY(input.status());
-  if (text.size() > limits::kMib) {
-    return InputError(input.At(1, "larger than the limit of 1 MiB"));
-  }
+  const std::string text(UNIDLE_TRY(input.Whole(limits::kMib)));
   if (OpensTooManyBrackets(text)) {
     return TooDeep(input.name(), 1);
   }

@@ -32,10 +32,7 @@ Result<std::string> ReadSettingsFile() {
     return "{}";
   }
   Input input = UNIDLE_TRY(Input::Open(kFile));
-  const std::string text(input.Peek(limits::kMib + 1));
-  if (text.size() > limits::kMib) {
-    return InputError(input.At(1, "larger than the limit of 1 MiB"));
-  }
+  const std::string text(UNIDLE_TRY(input.Whole(limits::kMib)));
   return YamlToJson(text, kFile);
 }
 

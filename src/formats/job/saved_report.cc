@@ -55,11 +55,7 @@ Result<std::optional<JobSummary>> ReadSavedReport(const std::string& path) {
       !ContainsAny(input->Peek(kHeadBytes), {"\"schema\"", "\"findings\"", "\"elapsed_s\"", "\"efficiency\""})) {
     return std::nullopt;
   }
-  const std::string_view text = input->Peek(limits::kDocumentBytes + 1);
-  UNIDLE_TRY(input->status());
-  if (text.size() > limits::kDocumentBytes) {
-    return InputError(input->At(1, "the report is larger than the limit of 256 MiB"));
-  }
+  const std::string_view text = UNIDLE_TRY(input->Whole(limits::kDocumentBytes));
   JsonParser parser;
   const Result<Json> report = parser.Parse(text);
   if (!report) {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "base/amounts.h"
 #include "base/escape.h"
 
 namespace unidle {
@@ -55,11 +54,7 @@ std::size_t OffsetOfError(const std::string& text) {
 
 Result<Json> JsonDocument::Read(Input& input, std::size_t most_bytes) {
   name_ = input.name();
-  const std::string_view text = input.Peek(most_bytes + 1);
-  UNIDLE_TRY(input.status());
-  if (text.size() > most_bytes) {
-    return FaultAt(0, "larger than the limit of " + FormatBytes(static_cast<double>(most_bytes)));
-  }
+  const std::string_view text = UNIDLE_TRY(input.Whole(most_bytes));
   text_ = WithoutPythonNumbers(RepairUtf8(text));
   const Result<Json> root = parser_.Parse(text_);
   if (!root) {
