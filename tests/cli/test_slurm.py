@@ -156,3 +156,8 @@ def test_a_task_known_by_its_raw_id_alone_counts_once(audit):
     queue = f"JobId=8 ArrayJobId=7 ArrayTaskId=1 JobState=RUNNING {times} NodeList=n1 TRES=gres/gpu=2\n"
     records = f"JobIDRaw|State|Submit|Start|ElapsedRaw|AllocTRES\n8|RUNNING|{epoch(0)}|{epoch(0)}|3600|gres/gpu=2\n"
     assert ledger(audit(records, queue))["allocated"] == 2
+
+
+def test_job_numbers_that_were_saved_with_decimals_are_not_taken_for_steps(audit):
+    jobs = sacct(job("1.0", 0, 1), job("2.0", 0, 2))
+    assert ":2: every JobID is that of a step, as '1.0' is" in audit.refusal(jobs, node())

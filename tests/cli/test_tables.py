@@ -120,3 +120,8 @@ def test_one_reading_over_full_does_not_change_the_scale(audit):
 )
 def test_node_tables(audit, rows, gpus):
     assert ledger(audit("node,gpus,gpu_model\n" + rows))["capacity"] == gpus
+
+
+def test_a_row_of_totals_is_not_a_node(audit):
+    report = audit("node,gpus\nn1,4\nn2,4\nTotal,8\n")
+    assert (ledger(report)["capacity"], [each["line"] for each in report["skipped"]]) == (8, [4])

@@ -262,7 +262,7 @@ Parsed<void> AddJob(const JobRecord& job, Records& records) {
   if (job.id.empty() || !IsDigit(job.id[0])) {
     return Unreadable("JobID is not a job's number", job.id);
   }
-  if (job.id.contains('.') && !job.id.contains('[')) {
+  if (IsStep(job.id)) {
     if (!records.runs.empty() && records.runs.back().id == Cut(job.id, '.').first) {
       ReadPeakKernel(job.usage_tres, records.runs.back());
     }

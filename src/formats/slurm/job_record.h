@@ -43,6 +43,8 @@ struct JobRecord {
   std::vector<std::pair<std::string_view, std::string_view>> gres_detail;
 };
 
+inline bool IsStep(std::string_view id) { return id.contains('.') && !id.contains('['); }
+
 // Adds the job to `records`. A step adds only its gres/gpuutil, to the job before it.
 Parsed<void> AddJob(const JobRecord& job, Records& records);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/escape.h"
 #include "formats/slurm/job_record.h"
 
 namespace unidle::slurm {
@@ -96,9 +97,16 @@ Status ReadJobTable(Input& input, const Header& header, Records& records) {
   const std::vector<Binding> bindings = Bind(header);
   JobRecord job{.origin = queue ? Origin::kQueue : Origin::kAccounting};
   const std::size_t runs_before = records.runs.size();
-  return ReadRows(input, header, records, [&](const Row& row) {
+  bool any_job = false;
+  std::string only_steps;
+  const Status read = ReadRows(input, header, records, [&](const Row& row) {
     for (const auto& [field, column] : bindings) {
       job.*field = row[column];
+    }
+    any_job = any_job || !IsStep(job.id);
+    if (!any_job && only_steps.empty()) {
+      only_steps = input.At(input.line(), "every JobID is that of a step, as " + Quoted(job.id) +
+                                              " is; export the jobs too, and keep a spreadsheet from adding decimals");
     }
     if (job.nodes.starts_with('(')) {
       job.reason = std::exchange(job.nodes, "");
@@ -112,6 +120,7 @@ Status ReadJobTable(Input& input, const Header& header, Records& records) {
     job.reason = {};
     return added;
   });
+  return read && !any_job && !only_steps.empty() ? UnusableError(only_steps) : read;
 }
 
 }  // namespace unidle::slurm

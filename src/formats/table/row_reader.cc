@@ -100,6 +100,9 @@ void RowReader::ScaleUtilization() {
 }
 
 Parsed<void> RowReader::ReadNode() {
+  if (IsTotalsLabel(cells_.Text(Field::kNode))) {
+    return Unreadable("a row of totals is not a node");
+  }
   const std::optional<double> count = UNIDLE_TRY(cells_.Amount(Field::kGpus));
   const std::vector<std::string> hosts = UNIDLE_TRY(records_.ListHosts(cells_.Text(Field::kNode)));
   if (!count || *count > limits::kGpusPerRecord || hosts.empty()) {
