@@ -14,6 +14,7 @@
 #include <optional>
 #include <system_error>
 
+#include "base/escape.h"
 #include "base/input_limits.h"
 #include "base/text.h"
 
@@ -156,6 +157,14 @@ Result<std::string> CaptureText(const Command& command) {
     return ExternalError(command.arguments.front() + " printed over 16 MiB");
   }
   return Tail(output, limits::kMarkupBytes);
+}
+
+std::string WhyNotStarted(const std::string& program, int error) {
+  std::string why = fmt::format("cannot run {}: {}", Quoted(program), std::generic_category().message(error));
+  if (program.ends_with(".py") && access(program.c_str(), R_OK) == 0) {
+    why += "; write python before a script's name";
+  }
+  return why;
 }
 
 std::vector<char*> CStrings(std::vector<std::string>& strings) {

@@ -23,6 +23,9 @@ struct Command {
 Result<File> Capture(const Command& command);
 Result<std::string> CaptureText(const Command& command);
 
+// Says why exec failed with this errno, for a program that the user named.
+std::string WhyNotStarted(const std::string& program, int error);
+
 // The array that exec takes, ended by null. It points into `strings`.
 std::vector<char*> CStrings(std::vector<std::string>& strings);
 

@@ -49,7 +49,7 @@ Subcommand CheckpointCommand() {
           "  unidle checkpoint 4242 --check\n"
           "  unidle checkpoint 4242 --checkpoint-dir /scratch/images\n"
           "  unidle checkpoint 4242 --checkpoint-dir /scratch/images --stop",
-          {{"pid", &flags->pid, "PID", "The job's first process"},
+          {{"pid", &flags->pid, "[PID]", "The job's first process; --check can do without"},
            Formerly("--dir", {"--checkpoint-dir", &flags->folder, "FOLDER", "For this job's images"}),
            {"--stop", &flags->stop, "", "End the job once its image is safe; otherwise it goes on"},
            Formerly("--keep", {"--checkpoint-keep", &flags->keep, "N", "Images to keep (2)"}),

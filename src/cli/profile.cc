@@ -60,7 +60,7 @@ Status CompareRuns(const ProfileFlags& flags, const profile::StatedWork& work, c
     return InputError("--compare needs two or more runs, each a trace, a folder or a saved report");
   }
   if (!IsOneOf(flags.batch, {"", "per-gpu", "global"})) {
-    return InputError("--batch " + Quoted(flags.batch) + ": choose per-gpu or global");
+    return InputError("--fixed-batch " + Quoted(flags.batch) + ": choose per-gpu or global");
   }
   std::vector<JobSummary> runs;
   Notes notes;
@@ -96,7 +96,7 @@ Status RunCommand(const ProfileFlags& flags) {
     return CompareRuns(flags, work, conditions);
   }
   if (!flags.batch.empty()) {
-    return InputError("--batch goes with --compare");
+    return InputError("--fixed-batch goes with --compare");
   }
   if (const std::optional<JobSummary> saved = UNIDLE_TRY(ReadSavedReport(flags.paths[0]))) {
     if (flags.paths.size() > 1) {
@@ -124,8 +124,8 @@ Subcommand ProfileCommand() {
       {"traces", &flags->paths, "TRACE|FOLDER",
        "PyTorch JSON or Nsight Systems SQLite, gzipped or not, or a report that unidle saved"},
       {"--compare", &flags->compare, "", "Take each argument as a run of its own, and show what changed"},
-      {"--batch", &flags->batch, "per-gpu|global",
-       "With --compare: which batch stays fixed as GPUs are added (inferred)"},
+      Formerly("--batch", {"--fixed-batch", &flags->batch, "per-gpu|global",
+                           "With --compare: which batch stays fixed as GPUs are added (inferred)"}),
       {"--fail-if", &flags->fail_if, "CONDITION",
        "Exit 3 on a finding's id, 'any', 'idle_percent>30' or 'step_ms>+5%'"},
       {"--details", &flags->details, "", "Show every cause and rank, and more kernels", "Output"},

@@ -41,7 +41,7 @@ Result<pid_t> Start(std::vector<std::string> command, const File& log, const sig
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (code != 0) {
-    return InputError(fmt::format("cannot run {}: {}", Quoted(command[0]), std::generic_category().message(code)));
+    return InputError(WhyNotStarted(command[0], code));
   }
   return child;
 }

@@ -1,8 +1,6 @@
 #include "node/job.h"
 
-#include <cstring>
-
-#include "base/escape.h"
+#include "base/subprocess.h"
 #include "node/checkpoint/kept_job.h"
 #include "node/checkpoint/self_saving_job.h"
 
@@ -22,7 +20,7 @@ class PlainJob : public Job {
 }  // namespace
 
 NotStarted NotStarted::ByExec(const std::string& program, int error) {
-  return {error == ENOENT ? 127 : 126, "cannot run " + Quoted(program) + ": " + std::strerror(error)};
+  return {error == ENOENT ? 127 : 126, WhyNotStarted(program, error)};
 }
 
 NotStarted NotStarted::By(const Error& error) { return {error.kind == ErrorKind::kExternal ? 1 : 2, error.message}; }

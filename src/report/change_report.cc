@@ -67,10 +67,10 @@ Rows ScalingRows(const profile::Scaling& scaling) {
 text::Lines Remarks(const Comparison& comparison) {
   text::Lines remarks;
   if (const auto& scaling = comparison.scaling; scaling && scaling->batch) {
-    remarks.push_back(
-        fmt::format("Throughput takes the batch {} to be fixed{}.",
-                    scaling->batch == profile::Batch::kPerGpu ? "of each GPU" : "of the whole job",
-                    scaling->batch_inferred ? ", going by the compute in a step; say otherwise with --batch" : ""));
+    remarks.push_back(fmt::format(
+        "Throughput takes the batch {} to be fixed{}.",
+        scaling->batch == profile::Batch::kPerGpu ? "of each GPU" : "of the whole job",
+        scaling->batch_inferred ? ", going by the compute in a step; say otherwise with --fixed-batch" : ""));
   }
   if (!comparison.fixed.empty()) {
     remarks.push_back("Findings gone: " + Join(comparison.fixed, ", ") + ".");

@@ -42,7 +42,9 @@ std::string Frontier(const PlanView& view) {
 
 std::string Options(const PlanView& view) {
   std::string rows;
+  std::vector<std::size_t> shown;
   for (std::size_t i = 0; i < view.plan.options.size(); ++i) {
+    shown.push_back(i);
     const Option& option = view.plan.options[i];
     const text::Lines cells = plan::Cells(view, i);
     rows += "<tr>" + page::Cell(static_cast<double>(i), std::to_string(i + 1) + (option.on_frontier ? "*" : "")) +
@@ -57,7 +59,7 @@ std::string Options(const PlanView& view) {
   for (std::size_t i = 1; i < 4; ++i) {
     headings[i].insert(0, "<");
   }
-  return page::Table({headings.begin(), headings.end()}, rows) + page::Note(plan::Key(view));
+  return page::Table({headings.begin(), headings.end()}, rows) + page::Note(plan::Key(view, shown));
 }
 
 std::string Pairs(std::string_view first, std::string_view second,

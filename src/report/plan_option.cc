@@ -200,13 +200,16 @@ text::Lines Cells(const PlanView& view, std::size_t index) {
           Money(view, option.cost.expected * times)};
 }
 
-std::string Key(const PlanView& view) {
+std::string Key(const PlanView& view, const std::vector<std::size_t>& shown) {
   std::string key = "Estimates for " + BasisOf(view).name + ". * Nothing else is both cheaper and faster.";
-  if (!std::ranges::all_of(view.plan.options, [](const Option& option) { return option.estimate.has_margin; })) {
+  if (!std::ranges::all_of(shown, [&](std::size_t i) { return view.plan.options[i].estimate.has_margin; })) {
     key += " ! Too near the card's limit to be sure.";
   }
   if (std::holds_alternative<predict::Training>(view.request.workload)) {
     key += " z: ZeRO stage. b: micro-batch, with s or r for selective or full recomputation.";
+  }
+  if (shown.size() < view.plan.options.size()) {
+    key += fmt::format(" --details lists all {} options.", view.plan.options.size());
   }
   return key;
 }

@@ -43,7 +43,7 @@ std::vector<std::pair<std::string, std::string>> Facts(const PlanView& view, con
 text::Lines Headings(const PlanView& view);
 text::Lines Cells(const PlanView& view, std::size_t index);
 // What the marks in those cells mean.
-std::string Key(const PlanView& view);
+std::string Key(const PlanView& view, const std::vector<std::size_t>& shown);  // Of a table of these options.
 std::string WhyItLost(const PlanView& view, const predict::Loser& loser);
 std::string RemedyText(const PlanView& view, const predict::Remedy& remedy);
 // The same question with the remedy, for a shell.

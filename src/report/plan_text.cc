@@ -34,7 +34,8 @@ std::vector<std::size_t> Shown(const std::vector<predict::Option>& options, bool
 
 void AddOptions(const PlanView& view, bool details, bool colour, text::Lines& lines) {
   std::vector<text::Lines> rows{plan::Headings(view)};
-  for (const std::size_t index : Shown(view.plan.options, details)) {
+  const std::vector<std::size_t> shown = Shown(view.plan.options, details);
+  for (const std::size_t index : shown) {
     rows.push_back(plan::Cells(view, index));
   }
   for (std::size_t column = rows[0].size(); column-- > 0;) {
@@ -49,7 +50,7 @@ void AddOptions(const PlanView& view, bool details, bool colour, text::Lines& li
   lines.emplace_back();
   lines.insert(lines.end(), table.begin(), table.end());
   text::Lines key;
-  text::Wrap(plan::Key(view), "", 0, key);
+  text::Wrap(plan::Key(view, shown), "", 0, key);
   for (const std::string& line : key) {
     lines.push_back(text::Paint(colour, "2", line));
   }

@@ -166,7 +166,10 @@ class Printer {
       lines_.push_back(Fit(line));
       // Half a command is worse than none.
       const bool has_settings = finding.gain && !finding.gain->settings.empty();
-      const std::string& command = has_settings ? finding.gain->settings[0] : finding.fix[0];
+      std::string command = has_settings ? finding.gain->settings[0] : finding.fix[0];
+      if (const std::size_t count = has_settings ? finding.gain->settings.size() : 1; count > 1) {
+        command += fmt::format("{} 1 of {} lines", command.contains("  # ") ? ";" : "  #", count);
+      }
       const bool is_shown = command.starts_with("unidle ") || CountCharacters(command) + 3 <= kColumns;
       lines_.push_back(Paint("36", is_shown ? "   " + ForTerminal(command) : Fit("   " + finding.advice)));
     }

@@ -23,6 +23,7 @@ USES = {
     ("checkpoint", "--checkpoint-keep"): ([], "0", "--checkpoint-keep '0': write a whole number"),
     ("demo", "--output"): (["--gpus", 1, "--days", 1], "there", "there/report.html"),
     ("plan", "--report"): ([SMALL, *whole()], "there.json", "unidle submit there.json"),
+    ("profile", "--fixed-batch"): (["--compare", "a", "b"], "both", "--fixed-batch 'both': choose"),
     ("run", "--node-mttf"): ([*CRIU, "--checkpoint-every", "auto"], "0s", "--node-mttf '0s'"),
     ("simulate", "--checkpoint-every"): ([*JOBS, *EVERY], "7m", "checkpoint every 7m"),
     ("stage", "--stage-exclude"): (["data", "--cache", "cache"], "b", "staged 1 file"),
@@ -93,7 +94,7 @@ def test_a_flag_takes_the_same_kind_of_value_in_every_command():
         for flag, value in re.findall(r"^  (--[\w-]+)( [^ \n]+)?", printed(command, "--help"), re.MULTILINE):
             kinds.setdefault(flag, set()).add(value.strip().removesuffix(",..."))
     differing = {flag for flag, values in kinds.items() if len(values) > 1}
-    assert differing == {"--batch", "--gpu", "--preempt", "--queue", "--spot-notice"}
+    assert differing == {"--gpu", "--preempt", "--queue", "--spot-notice"}
     assert {"DIR", "LENGTH"}.isdisjoint(set().union(*kinds.values()))
 
 

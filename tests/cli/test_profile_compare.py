@@ -40,7 +40,7 @@ def test_where_scaling_stops_paying(profile):
     ]
     assert (scaling["fixed_batch"], scaling["pays_up_to"]) == ("per-gpu", 2)
     assert "Scaling stops paying after 2 GPUs" in profile.text("--compare", *runs)
-    assert profile("--compare", *runs, "--batch", "global")["scaling"]["pays_up_to"] == 1
+    assert profile("--compare", *runs, "--fixed-batch", "global")["scaling"]["pays_up_to"] == 1
 
 
 def test_a_fixed_global_batch_is_recognised(profile):

@@ -152,6 +152,13 @@ def test_a_command_that_cannot_run(run):
     assert list(run.folder.glob(".unidle-*")) == []
 
 
+@pytest.mark.parametrize("command", ["run", "plan"])
+def test_a_script_named_without_python(audit, command):
+    audit.write("pass\n", "train.py")
+    said = {name: audit.run(command, "--", name).stderr for name in ("train.py", "./train.py", "absent.py")}
+    assert [name for name in said if "write python before" in said[name]] == ["train.py", "./train.py"]
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 @pytest.mark.parametrize("name", ["job-monitor", "job-witness"])
 def test_the_job_outlives_a_helper_that_dies_or_hangs(run, name, number):
