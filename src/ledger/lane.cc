@@ -54,7 +54,9 @@ void Lane::Measure(const Frame& frame, Span span, const Claim& claim) {
   Patterns& patterns = measured_->patterns;
   if (const auto used = frame[Metric::kMemoryUsedMib]) {
     const auto free = frame[Metric::kMemoryFreeMib];
-    patterns.peak_memory_mib = std::max(patterns.peak_memory_mib, used);
+    // A frame can give the most of its step, and where the step holds a start or an end that may be another run's.
+    std::optional<double>& peak = frame.span.Within(held_) == frame.span ? inner_memory_mib_ : edge_memory_mib_;
+    peak = std::max(peak, used);
     patterns.total_memory_mib =
         std::max(patterns.total_memory_mib, free ? *used + *free : frame[Metric::kMemoryTotalMib]);
   }
@@ -134,6 +136,8 @@ void Lane::Close() {
   const Span whole = held_.to == kDistantFuture ? Span{held_.from, covered_until_} : held_;
   EndQuiet(quiet_ == whole);
   Patterns& patterns = measured_->patterns;
+  patterns.peak_memory_mib =
+      std::max(patterns.peak_memory_mib, inner_memory_mib_ ? inner_memory_mib_ : edge_memory_mib_);
   patterns.hang_hours += hangs_.Finish();
   const bool well_observed =
       observed_ >= kIdleAfter && observed_ * 5 >= whole.Within(target_.bins->window()).length() * 4;

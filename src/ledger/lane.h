@@ -51,6 +51,8 @@ class Lane {
   Claim last_claim_;
   Duration observed_{};
   std::optional<double> previous_kernel_;
+  std::optional<double> inner_memory_mib_;  // The most in frames that lie wholly in the run.
+  std::optional<double> edge_memory_mib_;
   bool ever_busy_ = false;
   bool seen_from_start_ = false;
   bool quiet_only_if_idle_ = false;

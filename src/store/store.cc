@@ -117,6 +117,21 @@ void WarnOfGaps(const std::vector<Span>& coverage, Span span, Duration least, No
   }
 }
 
+Status CheckSameCluster(const Records& records, const Reading& reading, const Facts& facts, const Database& database) {
+  if (facts.scheduler != Scheduler::kUnknown && records.scheduler != Scheduler::kUnknown &&
+      facts.scheduler != records.scheduler) {
+    return InputError("a store holds one cluster, and this one has another scheduler's; choose another --store");
+  }
+  const std::optional<std::int64_t> holds_demo =
+      UNIDLE_TRY(database.Integer("SELECT cluster IS ? FROM runs ORDER BY rowid DESC LIMIT 1", {kSyntheticCluster}));
+  const bool is_demo = records.names->Find(kSyntheticCluster) != Name::kNone;
+  if (holds_demo && (*holds_demo != 0) != is_demo && (reading.at || !records.runs.empty())) {
+    return InputError(fmt::format("a store holds one cluster, and this one holds {}; choose another --store",
+                                  is_demo ? "a real one, which the demo would spoil" : "the demo's"));
+  }
+  return {};
+}
+
 }  // namespace
 
 bool Store::IsAt(const std::string& path) { return Database::IsFile(path, Format()); }
@@ -135,10 +150,7 @@ Status Store::Add(Records& records, const Reading& reading) {
   const Span covered = IsBounded(records.queried) ? records.queried : ExtentOf(records.runs, false);
   return database_.Write([&]() -> Status {
     Facts facts = UNIDLE_TRY(Facts::Read(database_));
-    if (facts.scheduler != Scheduler::kUnknown && records.scheduler != Scheduler::kUnknown &&
-        facts.scheduler != records.scheduler) {
-      return InputError("a store holds one cluster, and this one has another scheduler's; choose another --store");
-    }
+    UNIDLE_TRY(CheckSameCluster(records, reading, facts, database_));
     UNIDLE_TRY(AddNodes(records, reading, facts, database_));
     UNIDLE_TRY(AddRuns(records, reading, seen, facts, database_));
     UNIDLE_TRY(AddEvents(records, seen, database_));

@@ -72,7 +72,10 @@ double QuantumOf(Metric metric) {
 Duration StepOf(Metric metric, Duration step) {
   // The ledger follows a slower metric across at most five minutes.
   constexpr Duration kSlowest = std::chrono::minutes{4};
-  return metric <= Metric::kSmActive ? step : step * std::clamp<std::int64_t>(kSlowest / step, 1, 4);
+  // A longer step's most memory would be laid to the run before or after too.
+  const bool is_fine =
+      metric <= Metric::kSmActive || metric == Metric::kMemoryUsedMib || metric == Metric::kMemoryFreeMib;
+  return is_fine ? step : step * std::clamp<std::int64_t>(kSlowest / step, 1, 4);
 }
 
 std::int64_t Summary::IndexOf(const Holders& wanted) {

@@ -42,7 +42,7 @@ struct Summary {
 };
 
 double QuantumOf(Metric metric);
-// Kernel time and SM activity decide the buckets, and are kept at `step`. The rest are kept more coarsely.
+// Kernel time, SM activity and the memory in use are kept at `step`. The rest are kept more coarsely.
 Duration StepOf(Metric metric, Duration step);
 
 }  // namespace unidle::store

@@ -393,3 +393,28 @@ def test_nodes_stop_counting_when_they_lose_their_gpus_or_were_gone_before_the_f
     slurm.read()
     report = serve.audit("--from", first)
     assert ledger(report)["capacity"] == near(4 * report["window"]["hours"])
+
+
+@pytest.mark.parametrize("every", [15, 60])
+@pytest.mark.parametrize("late", [0, 20, 50, 130])
+def test_a_run_is_not_given_the_memory_of_the_runs_around_it(serve, audit, every, late):
+    start, end = 1 + late / 3600, 3 + late / 3600
+
+    def used(minute):
+        return 4000 if start <= minute / 60 + 1e-9 < end else 78000
+
+    usage = series(20, 0, 4, every=every) + series(used, 0, 4, "DCGM_FI_DEV_FB_USED", every=every)
+    usage += series(lambda m: 80000 - used(m), 0, 4, "DCGM_FI_DEV_FB_FREE", every=every)
+    files = [sacct(job(1, 0, start), job(2, start, end), job(3, end, 4)), node(gres="gpu:a100:1"), usage]
+    serve.add(*files)
+    for report in (audit(*files), serve.audit()):
+        sizes = [each["gpu_hours"] for each in report["findings"] if each["id"] == "low_utilization"]
+        assert sizes == [near(1.6, 0.01)]
+
+
+def test_the_demo_and_a_real_cluster_do_not_share_a_store(serve):
+    demo = "JobID|Cluster|Start|End|AllocTRES\n" + f"1|synthetic-demo|{iso(0)}|{iso(1)}|gres/gpu=1\n"
+    serve.add(demo)
+    serve.add(node())
+    assert "holds the demo" in serve.refusal(sacct(job(2, 0, 1)), "--once")
+    assert rows(serve.store, "runs") == 1
