@@ -87,6 +87,8 @@ Status SplitRecord(std::string_view line, char delimiter, Input& input, std::vec
   return InputError(input.At(first_line, "a quote is opened and never closed"));
 }
 
-bool IsTotalsLabel(std::string_view cell) { return IsOneOf(Squash(cell), {"total", "totals", "grandtotal", "sum"}); }
+bool IsTotalsLabel(std::string_view cell) {
+  return IsOneOf(Squash(cell), {"total", "totals", "subtotal", "grandtotal", "sum"});
+}
 
 }  // namespace unidle

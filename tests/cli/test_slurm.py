@@ -159,5 +159,16 @@ def test_a_task_known_by_its_raw_id_alone_counts_once(audit):
 
 
 def test_job_numbers_that_were_saved_with_decimals_are_not_taken_for_steps(audit):
-    jobs = sacct(job("1.0", 0, 1), job("2.0", 0, 2))
-    assert ":2: every JobID is that of a step, as '1.0' is" in audit.refusal(jobs, node())
+    step = job("1.0", 0, 1, User="", Partition="")
+    report = audit(sacct(job("1.0", 0, 1), step, job("2.00", 0, 2), job("3_1", 0, 4), job("2.0", 3, 4)), node())
+    assert (ledger(report)["allocated"], "steps_without_jobs" in ids(report["warnings"])) == (8, False)
+
+
+def test_steps_without_their_jobs_are_warned_of_and_show_no_gpu_free(audit):
+    steps = sacct(job("1.0", 0, 1, User="", Partition=""))
+    alone = audit(steps, node(), *window(1))
+    assert (buckets(alone), "steps_without_jobs" in ids(alone["warnings"])) == (
+        buckets(audit(node(), *window(1))),
+        True,
+    )
+    assert ledger(audit(sacct(job(1, 0, 1)), steps, node()))["allocated"] == 1

@@ -122,6 +122,7 @@ def test_node_tables(audit, rows, gpus):
     assert ledger(audit("node,gpus,gpu_model\n" + rows))["capacity"] == gpus
 
 
-def test_a_row_of_totals_is_not_a_node(audit):
-    report = audit("node,gpus\nn1,4\nn2,4\nTotal,8\n")
+@pytest.mark.parametrize("cells", [",Total", ",Total (2 nodes)", ",Subtotal", ",a Total", ",All nodes", "Total,2"])
+def test_a_row_of_totals_is_not_a_node(audit, cells):
+    report = audit(f"rack,node,gpus\na,total-1,4\na,n2,4\n{cells},8\n")
     assert (ledger(report)["capacity"], [each["line"] for each in report["skipped"]]) == (8, [4])

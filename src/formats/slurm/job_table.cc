@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "base/escape.h"
+#include "base/text.h"
 #include "formats/slurm/job_record.h"
 
 namespace unidle::slurm {
@@ -70,6 +70,39 @@ Status CheckColumns(const Input& input, const Header& header, bool queue) {
   return {};
 }
 
+// Tells steps from jobs whose number a spreadsheet saved as "17.0". It does so to every number in the column, and
+// sacct gives a step no user or partition.
+class StepWatch {
+ public:
+  void See(JobRecord& job, const Input& input, Notes& notes) {
+    const auto [number, fraction] = Cut(job.id, '.');
+    if (!saw_plain_number_ && AllDigits(number) && AllDigits(fraction)) {
+      if (ParseInteger(fraction) == 0 && !(job.user.empty() && job.partition.empty())) {
+        job.id = number;
+        last_mended_ = number;
+      } else if (number != last_mended_) {
+        notes.Warn("steps_without_jobs",
+                   "some JobIDs are those of steps, which are not counted, and the file lacks their jobs; if a "
+                   "spreadsheet added the decimals, export again",
+                   input.At(input.line(), job.id));
+      }
+    } else {
+      saw_plain_number_ |= AllDigits(job.id);
+    }
+    if (!job.id.empty() && IsDigit(job.id[0])) {
+      (IsStep(job.id) ? saw_step_ : saw_job_) = true;
+    }
+  }
+
+  [[nodiscard]] bool are_all() const { return saw_step_ && !saw_job_; }
+
+ private:
+  std::string last_mended_;
+  bool saw_plain_number_ = false;
+  bool saw_step_ = false;
+  bool saw_job_ = false;
+};
+
 }  // namespace
 
 bool IsSqueue(const Header& header) {
@@ -90,24 +123,16 @@ Status ReadJobTable(Input& input, const Header& header, Records& records) {
   records.SetFormat(queue ? "squeue" : "sacct");
   UNIDLE_TRY(CheckColumns(input, header, queue));
   records.scheduler = Scheduler::kSlurm;
-  records.has_queue_listing |= queue;
-  records.has_job_history |= !queue;
-  records.lacks_waits |= !queue && !(header.Has({"submit", "eligible"}) && header.Has({"start"}));
 
   const std::vector<Binding> bindings = Bind(header);
   JobRecord job{.origin = queue ? Origin::kQueue : Origin::kAccounting};
   const std::size_t runs_before = records.runs.size();
-  bool any_job = false;
-  std::string only_steps;
+  StepWatch steps;
   const Status read = ReadRows(input, header, records, [&](const Row& row) {
     for (const auto& [field, column] : bindings) {
       job.*field = row[column];
     }
-    any_job = any_job || !IsStep(job.id);
-    if (!any_job && only_steps.empty()) {
-      only_steps = input.At(input.line(), "every JobID is that of a step, as " + Quoted(job.id) +
-                                              " is; export the jobs too, and keep a spreadsheet from adding decimals");
-    }
+    steps.See(job, input, records.notes);
     if (job.nodes.starts_with('(')) {
       job.reason = std::exchange(job.nodes, "");
     }
@@ -120,7 +145,13 @@ Status ReadJobTable(Input& input, const Header& header, Records& records) {
     job.reason = {};
     return added;
   });
-  return read && !any_job && !only_steps.empty() ? UnusableError(only_steps) : read;
+  // Steps alone do not show that no job ran.
+  if (!steps.are_all()) {
+    records.has_queue_listing |= queue;
+    records.has_job_history |= !queue;
+    records.lacks_waits |= !queue && !(header.Has({"submit", "eligible"}) && header.Has({"start"}));
+  }
+  return read;
 }
 
 }  // namespace unidle::slurm

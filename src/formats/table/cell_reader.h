@@ -23,6 +23,7 @@ class CellReader {
 
   [[nodiscard]] bool Has(Field field) const { return columns_[field].has_value(); }
   [[nodiscard]] std::string_view Text(Field field) const;
+  [[nodiscard]] std::string_view first() const { return cells_->empty() ? std::string_view() : cells_->front(); }
   Parsed<std::optional<double>> Amount(Field field);  // Memory in MiB, utilization as written.
   Parsed<Maybe<Time>> Moment(Field field);
   Parsed<Maybe<Duration>> Length(Field field);

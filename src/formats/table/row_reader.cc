@@ -100,11 +100,14 @@ void RowReader::ScaleUtilization() {
 }
 
 Parsed<void> RowReader::ReadNode() {
-  if (IsTotalsLabel(cells_.Text(Field::kNode))) {
+  // No host's name has a space, and Slurm keeps "all" for itself.
+  const std::string_view name = cells_.Text(Field::kNode);
+  if (IsTotalsLabel(cells_.first()) || IsTotalsLabel(Cut(name, ' ').first) ||
+      IsTotalsLabel(name.substr(name.rfind(' ') + 1)) || EqualsIgnoringCase(Cut(name, ' ').first, "all")) {
     return Unreadable("a row of totals is not a node");
   }
   const std::optional<double> count = UNIDLE_TRY(cells_.Amount(Field::kGpus));
-  const std::vector<std::string> hosts = UNIDLE_TRY(records_.ListHosts(cells_.Text(Field::kNode)));
+  const std::vector<std::string> hosts = UNIDLE_TRY(records_.ListHosts(name));
   if (!count || *count > limits::kGpusPerRecord || hosts.empty()) {
     return Unreadable("the node has no name or no GPU count");
   }
