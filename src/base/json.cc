@@ -4,6 +4,7 @@
 #include <simdjson.h>
 
 #include <bit>
+#include <new>
 
 #include "base/escape.h"
 #include "base/text.h"
@@ -126,6 +127,10 @@ Result<Json> JsonParser::Parse(std::string_view text) {
   if (error == simdjson::UTF8_ERROR) {
     const std::string repaired = RepairUtf8(text);
     error = state_->parser.parse(repaired.data(), repaired.size()).get(root);
+  }
+  // It is no fault of the text's, and the parser cannot be used again.
+  if (error == simdjson::MEMALLOC) {
+    throw std::bad_alloc();
   }
   if (error != simdjson::SUCCESS) {
     return InputError(fmt::format("not valid JSON ({})", Cut(simdjson::error_message(error), '.').first));
