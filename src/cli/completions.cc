@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <regex>
 
 #include "base/text.h"
 #include "cli/command.h"
@@ -14,13 +15,22 @@ namespace {
 
 using Commands = std::vector<Subcommand>;
 
-// Of a value that is described as "comma|point", with spaces between; otherwise empty.
+// Of a value that is described as "comma|point", or of a NAME whose help ends in "full (the default), lora or qlora",
+// with spaces between; otherwise empty.
 std::string Choices(const Option& option) {
-  std::string words = option.value_name;
-  const bool is_list =
-      words.contains('|') && std::ranges::all_of(words, [](char c) { return c == '|' || (c >= 'a' && c <= 'z'); });
-  std::ranges::replace(words, '|', ' ');
-  return is_list ? words : "";
+  static const std::regex kBars(R"([a-z-]+(\|[a-z-]+)+)");
+  static const std::regex kAsides(R"( \([^)]*\)|;.*)");
+  static const std::regex kList(R"((?:^|: | by )([a-z0-9_-]+(, [a-z0-9_-]+)* or [a-z0-9_-]+)$)");
+  static const std::regex kJoints(R"(\||, | or )");
+  if (std::regex_match(option.value_name, kBars)) {
+    return std::regex_replace(option.value_name, kJoints, " ");
+  }
+  const std::string help = std::regex_replace(option.help, kAsides, "");
+  std::smatch list;
+  return IsOneOf(Cut(option.value_name, ',').first, {"NAME", "KIND", "DIMENSION"}) &&
+                 std::regex_search(help, list, kList)
+             ? std::regex_replace(list.str(1), kJoints, " ")
+             : "";
 }
 
 // The text within single quotes, where `escaped` each get a backslash, and a quote is written as `quote`.

@@ -1,8 +1,11 @@
 #include <CLI/CLI.hpp>
 #include <iostream>
+#include <set>
+#include <span>
 
 #include "base/escape.h"
 #include "base/process_setup.h"
+#include "base/text.h"
 #include "cli/command.h"
 #include "cli/help.h"
 #include "cli/output.h"
@@ -54,11 +57,37 @@ int Fail(const Error& error) {
   return error.kind == ErrorKind::kExternal ? kOutsideFailure : kBadInput;
 }
 
+// CLI11 would take the next flag, or "--", for a value that was forgotten.
+std::string WhyMisread(const Subcommand& command, std::span<char*> words) {
+  const auto named = [&](std::string_view word) {
+    const auto option = std::ranges::find_if(command.options, [&](const Option& each) { return each.IsNamed(word); });
+    return option != command.options.end() && option->is_flag() ? &*option : nullptr;
+  };
+  std::set<const Option*> given;
+  for (std::size_t at = 0; at < words.size() && std::string_view(words[at]) != "--"; ++at) {
+    const Option* option = named(Cut(words[at], '=').first);
+    if (option == nullptr || !option->takes_value()) {
+      continue;
+    }
+    if (!option->repeats() && !given.insert(option).second) {
+      return option->name + " is given twice";
+    }
+    if (!std::string_view(words[at]).contains('=') &&
+        (++at == words.size() || std::string_view(words[at]) == "--" || named(Cut(words[at], '=').first) != nullptr)) {
+      return option->name + " needs a value: " + option->value_name;
+    }
+  }
+  return "";
+}
+
 Status Run(const Subcommand& command, const std::vector<Subcommand>& commands, int argc, char** argv) {
   CLI::App app;
   Describe(command, app);
+  const int own = command.rest == nullptr ? argc : TakeRest(command, argc, argv);
+  const std::string misread = WhyMisread(command, {argv + 2, argv + own});
+  const std::string see_help = "; see unidle " + command.name + " --help";
   try {
-    app.parse((command.rest == nullptr ? argc : TakeRest(command, argc, argv)) - 1, argv + 1);
+    app.parse(own - 1, argv + 1);
   } catch (const CLI::CallForHelp&) {
     return Print(HelpOf(command));
   } catch (const CLI::ParseError& error) {
@@ -68,24 +97,23 @@ Status Run(const Subcommand& command, const std::vector<Subcommand>& commands, i
     if (flag != left.end() && flag->size() > 1) {
       return InputError(NoSuchFlag(*flag, command, commands));
     }
-    std::string cause = error.what();
-    const auto last =
-        std::ranges::find_if(command.options, [&](const Option& each) { return each.IsNamed(argv[argc - 1]); });
-    if (!left.empty()) {
-      cause = Quoted(left[0]) + " is one argument too many" +
-              (command.rest == nullptr ? "" : ", and a command goes after --");
-    } else if (last != command.options.end() && last->is_flag() && last->takes_value()) {
-      cause = last->name + " needs a value: " + last->value_name;
+    if (misread.empty()) {
+      const char* hint = command.rest == nullptr ? "" : ", and a command goes after --";
+      return InputError((left.empty() ? error.what() : Quoted(left[0]) + " is one argument too many" + hint) +
+                        see_help);
     }
-    return InputError(cause + "; see unidle " + command.name + " --help");
+  }
+  if (!misread.empty()) {
+    return InputError(misread + see_help);
   }
   UNIDLE_TRY(ApplySettings(command.options));
   return command.run();
 }
 
 Status Dispatch(int argc, char** argv) {
-  const std::string_view first = argv[1];
-  if (first == "--help" || first == "-h") {
+  const bool is_help = std::string_view(argv[1]) == "help";
+  const std::string_view first = argv[is_help && argc > 2 ? 2 : 1];
+  if (IsOneOf(first, {"--help", "-h", "help"})) {
     return Print(Overview());
   }
   if (first == "--version") {
@@ -93,7 +121,10 @@ Status Dispatch(int argc, char** argv) {
   }
   const std::vector<Subcommand> commands = AllCommands();
   const auto command = std::ranges::find(commands, first, &Subcommand::name);
-  return command == commands.end() ? InputError(NoSuchCommand(first, commands)) : Run(*command, commands, argc, argv);
+  if (command == commands.end()) {
+    return InputError(NoSuchCommand(first, commands));
+  }
+  return is_help ? Print(HelpOf(*command)) : Run(*command, commands, argc, argv);
 }
 
 int Main(int argc, char** argv) {

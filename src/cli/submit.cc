@@ -157,6 +157,12 @@ Notes Cautions(const Submission& submission, std::string_view target) {
   if (!choice.has_margin) {
     notes.Warn("tight_memory", "this option is too near the GPU's memory to be sure that it fits");
   }
+  if (submission.minutes && choice.slowest_s > 60.0 * *submission.minutes && !choice.serves &&
+      submission.wrapper.empty()) {
+    notes.Warn("short_time_limit", fmt::format("the time limit is {}, and the plan says that the job may take {}",
+                                               FormatDurationOf(60.0 * *submission.minutes),
+                                               FormatDurationOf(choice.slowest_s.value_or(0))));
+  }
   if (target != "skypilot" && submission.gpu_type.empty() && choice.provider != kOwnCluster) {
     notes.Warn("gpu_type_guessed",
                "the cluster's name for this GPU is a guess; give --gpu-type, or plan with --cluster", choice.gpu);

@@ -112,7 +112,6 @@ def test_help_says_who_a_command_is_for_and_fits_a_terminal():
     [
         ("audti", "'audti' is not a command; did you mean audit?"),
         ("sim", "did you mean simulate?"),
-        ("help", "did you mean --help?"),
         ("frobnicate", "'frobnicate' is not a command; see unidle --help"),
         ("audit --promethues=URL", "'--promethues' is not a flag of audit; did you mean --prometheus?"),
         ("audit file --anonymise", "did you mean --anonymize?"),
@@ -139,8 +138,19 @@ def test_a_slip_leads_to_the_name_that_was_meant(tmp_path, words, message):
             "'python' is one argument too many, and a command goes after --",
         ),
         ("doctor --prometheus", "--prometheus needs a value: URL"),
+        ("audit file --html --json", "--html needs a value"),
+        ("audit file --price --from=7d", "--price needs a value"),
+        ("run --html -- true", "--html needs a value"),
+        ("run --report --html r.html -- true", "--report needs a value"),
+        ("profile a --batch global --fixed-batch=global", "--fixed-batch is given twice"),
     ],
 )
 def test_a_misplaced_word_is_named(tmp_path, line, cause):
     result = Cli(tmp_path).run(*line.split())
     assert (result.returncode, cause in result.stderr) == (2, True)
+
+
+def test_help_is_also_a_word(tmp_path):
+    run = Cli(tmp_path).run
+    assert run("help", "audit").stdout == run("audit", "--help").stdout != ""
+    assert run("help").stdout == run("--help").stdout != ""

@@ -226,3 +226,14 @@ def test_the_json_names_the_cluster_without_asking_for_credentials(submit):
         ("https://b.test", "b"),
     )
     assert named("slurm", env={"PATH": "/nowhere"}) == named("kubernetes", "--context", "c") == (None, None)
+
+
+def test_a_time_limit_that_the_job_may_outlast_is_warned_of(submit):
+    words = [submit.planned(*WORK, *whole()), "--target", "slurm"]
+    for flags, warns in [
+        ("", False),
+        ("--time-limit 2:30", True),
+        ("--time-limit 2:30 --checkpoint-signal USR1", False),
+    ]:
+        result = submit.run("submit", *words, *flags.split(), "--", "true")
+        assert (result.returncode, "the job may take" in result.stderr) == (0, warns)

@@ -54,6 +54,9 @@ def test_every_command_and_flag_is_offered(script, commands, shell):
     for command in commands:
         assert shell(path, f"unidle {command} --") | {"--help"} == flags_of(command)
     assert shell(path, "unidle audit --decimal ") == {"comma", "point"}
+    assert shell(path, "unidle plan --method ") == {"full", "lora", "qlora"}
+    assert shell(path, "unidle profile --fixed-batch ") == {"per-gpu", "global"}
+    assert shell(path, "unidle audit --by ") >= {"user", "gpu_model", "kind"}
     assert shell(path, "unidle completions z") == {"zsh"}
 
 
