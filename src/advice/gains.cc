@@ -51,6 +51,13 @@ Gain GainOver(const Verdict& before, const Verdict& after, const Remedy& remedy)
   return gain;
 }
 
+// A shorter delay is worth a loss that would be too small for a finding.
+bool Helps(const Gain& gain, const Verdict& before) {
+  constexpr double kSmallLoss = 0.01;
+  return gain.gpu_hours() > 1e-6 || (gain.mean_delay_after_s < gain.mean_delay_before_s &&
+                                     -gain.gpu_hours() < kSmallLoss * before.ledger.hours.allocated());
+}
+
 // A fix is no gain if it works by leaving jobs out.
 std::optional<std::string> WhyNotComparable(const Verdict& before, const Result<Verdict>& after) {
   if (!after) {
@@ -93,7 +100,7 @@ class Measurer {
         continue;
       }
       finding->gain = GainOver(baseline, *verdicts[i + 1], remedy);
-      if (finding->gain->gpu_hours() > 1e-6 || finding->gain->mean_delay_after_s < baseline.delays.mean) {
+      if (Helps(*finding->gain, baseline)) {
         helpful.push_back(&remedy);
         audit_.replay->together = finding->gain;
         audit_.replay->fixes.push_back(finding->id);

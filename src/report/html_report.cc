@@ -140,8 +140,7 @@ std::string Findings(const Audit& audit) {
     html += fmt::format(
         R"(<li><details{}><summary><b>{}</b><span>{}</span></summary>{}<p>{}</p><pre>{}</pre>{}</details></li>)",
         &finding - audit.findings.data() < 3 ? " open" : "", ForHtml(finding.title),
-        wording::Size(audit, finding) +
-            (finding.gain ? "; " + FormatAmount(std::max(finding.gain->gpu_hours(), 0.0)) + " back" : ""),
+        wording::Size(audit, finding) + (finding.gain ? "; " + wording::Back(*finding.gain) : ""),
         EvidenceList(finding), ForHtml(finding.advice), ForHtml(Join(finding.fix, "\n")), GainText(audit, finding));
   }
   return html + "</ol>";

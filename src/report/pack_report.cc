@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <numeric>
 
 #include "base/amounts.h"
@@ -47,7 +48,11 @@ std::string Scope(const Packing& packing) {
 std::string Headline(const Packing& packing) {
   const PackingResult& best =
       *std::ranges::max_element(packing.results, {}, [&](const PackingResult& r) { return Score(packing, r).mean; });
-  return fmt::format("{} allocates {:.2f}% of the GPUs{}", NameOf(best.policy), Score(packing, best).mean,
+  const auto tied = std::ranges::count_if(packing.results, [&](const PackingResult& r) {
+    return std::round(Score(packing, r).mean * 100) == std::round(Score(packing, best).mean * 100);
+  });
+  const std::string who = tied > 1 ? fmt::format("{} policies tie: each", tied) : std::string(NameOf(best.policy));
+  return fmt::format("{} allocates {:.2f}% of the GPUs{}", who, Score(packing, best).mean,
                      packing.ceiling ? fmt::format("; the ceiling for this mix is {:.2f}%", *packing.ceiling) : "");
 }
 

@@ -23,6 +23,27 @@ using text::Lines;
 using text::Padded;
 using text::Wrap;
 
+// The line under a finding in the summary.
+std::string FirstStep(const Finding& finding) {
+  const auto is_ours = [](const std::string& line) { return line.starts_with("unidle "); };
+  const auto fits = [](const std::string& line) { return CountCharacters(line) + 3 <= kColumns; };
+  const std::vector<std::string> settings = finding.gain ? finding.gain->settings : std::vector<std::string>();
+  std::string command = settings.empty() ? finding.fix[0] : settings[0];
+  const auto count = std::ranges::count_if(settings, [](const std::string& line) { return !line.starts_with('#'); });
+  if (const std::string marked =
+          fmt::format("{}{} 1 of {} lines", command, command.contains("  # ") ? ";" : "  #", count);
+      count > 1 && fits(marked)) {
+    command = marked;
+  }
+  // What did not help in the replay is to be tried out, and not pasted.
+  if (const auto trial = std::ranges::find_if(finding.fix, is_ours);
+      settings.empty() && finding.gain && finding.gain->gpu_hours() < 0 && trial != finding.fix.end()) {
+    command = *trial;
+  }
+  // Half a command is worse than none.
+  return is_ours(command) || fits(command) ? "   " + ForTerminal(command) : Fit("   " + finding.advice);
+}
+
 class Printer {
  public:
   Printer(const Audit& audit, const TerminalOptions& options)
@@ -149,7 +170,7 @@ class Printer {
       const Finding& finding = audit_.findings[i];
       std::string line = fmt::format("{}. {}: {}", i + 1, finding.title, wording::Size(audit_, finding));
       if (finding.gain) {
-        const std::string back = fmt::format("; {} back", FormatAmount(std::max(finding.gain->gpu_hours(), 0.0)));
+        const std::string back = "; " + wording::Back(*finding.gain);
         // The cost gives way to it.
         if (CountCharacters(line) + back.size() > kColumns && line.contains(", ")) {
           line.erase(line.rfind(", "));
@@ -164,14 +185,7 @@ class Printer {
         }
       }
       lines_.push_back(Fit(line));
-      // Half a command is worse than none.
-      const bool has_settings = finding.gain && !finding.gain->settings.empty();
-      std::string command = has_settings ? finding.gain->settings[0] : finding.fix[0];
-      if (const std::size_t count = has_settings ? finding.gain->settings.size() : 1; count > 1) {
-        command += fmt::format("{} 1 of {} lines", command.contains("  # ") ? ";" : "  #", count);
-      }
-      const bool is_shown = command.starts_with("unidle ") || CountCharacters(command) + 3 <= kColumns;
-      lines_.push_back(Paint("36", is_shown ? "   " + ForTerminal(command) : Fit("   " + finding.advice)));
+      lines_.push_back(Paint("36", FirstStep(finding)));
     }
     if (replayed) {
       lines_.push_back(Fit("All fixes, replayed: " + wording::GainSize(audit_, *audit_.replay->together)));

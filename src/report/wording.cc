@@ -174,6 +174,11 @@ std::string Size(const Audit& audit, const Finding& finding) {
   return fmt::format("{}{}, {}", prefix, Amount(audit, *finding.gpu_hours), Money(audit, finding.cost.value_or(0)));
 }
 
+std::string Back(const Gain& gain) {
+  return gain.gpu_hours() <= -0.005 ? "its fix loses " + FormatAmount(-gain.gpu_hours())
+                                    : FormatAmount(std::max(gain.gpu_hours(), 0.0)) + " back";
+}
+
 std::string GainSize(const Audit& audit, const Gain& gain) {
   const std::string before = FormatDurationOf(gain.mean_delay_before_s);
   const std::string after = FormatDurationOf(gain.mean_delay_after_s);

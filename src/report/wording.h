@@ -33,6 +33,8 @@ std::string Scope(const Audit& audit);     // "64 GPUs, 2026-06-01 to 2026-07-01
 std::string Headline(const Audit& audit);  // One sentence, with no full stop.
 std::string Coverage(const Audit& audit);  // How much telemetry covers; empty with nothing allocated.
 std::string Size(const Audit& audit, const Finding& finding);
+// "1,200 back", or "its fix loses 30"
+std::string Back(const Gain& gain);
 // "1,200 GPU-hours, $2,400; mean delay 3 h to 2 h"
 std::string GainSize(const Audit& audit, const Gain& gain);
 // What replay says of a finding's fix, as a sentence; empty if it was not asked.

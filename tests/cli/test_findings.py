@@ -139,10 +139,10 @@ def test_the_audit_finds_what_the_demo_planted(tmp_path, seed):
 
 @pytest.mark.parametrize("gpus", [1, 12])
 def test_a_demo_of_any_size_is_repeatable(audit, gpus):
-    first, second = (audit.run("demo", "--gpus", gpus, "--days", 1, "--output", out).stdout for out in "ab")
+    first, second = (Cli(audit.folder / out).run("demo", "--gpus", gpus, "--days", 1).stdout for out in "ab")
     assert first == second
     assert first.startswith(f"Synthetic: {gpus} GPU")
-    assert "Synthetic data" in (audit.folder / "a" / "report.html").read_text()
+    assert "Synthetic data" in (audit.folder / "a/unidle-demo/report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -256,6 +256,17 @@ def test_a_fix_that_loses_hours_says_so(shell):
     assert text.count("no GPU-hours, and loses") == sum(hours <= -0.005 for hours in gains) > 0
 
 
+@pytest.mark.heavy
+def test_the_summary_offers_no_setting_that_loses_hours_and_drops_none_for_its_note(shell):
+    shell.run("demo")
+    exports = [path.read_text().replace("gpu00", "hpc-gpunode00") for path in shell.folder.glob("unidle-demo/*.txt")]
+    report, text = shell(*exports), shell.text(*exports)
+    (loss,) = (each["gain"] for each in report["findings"] if each["id"] == "stranded_gpus")
+    assert (loss["gpu_hours"] < -1000, "stranded_gpus" in report["replay"]["fixes"]) == (True, False)
+    assert text.partition("its fix loses")[2].splitlines()[1].startswith("   unidle simulate")
+    assert "   PartitionName=general Nodes=hpc-gpunode[001-008]  # in slurm.conf\n" in text
+
+
 def test_what_the_doctor_misses_has_a_command(shell):
     env = shell.env | {"PATH": "/nowhere", "SSL_CERT_FILE": "/nowhere"}
     doctor = Cli(shell.folder, "doctor")

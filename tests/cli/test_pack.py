@@ -35,6 +35,10 @@ def test_every_policy_places_what_fits_and_says_why_not(pack):
         }
 
 
+def test_a_tie_has_no_winner(pack):
+    assert "7 policies tie" in pack.text(NODES, pods("a,1000,1,1,1000"))
+
+
 def test_fractions_share_the_fullest_card(pack):
     rows = pods("a,0,0,1,600,T4", "b,0,0,1,700,T4", "c,0,0,1,300,T4")
     assert placed(pack, NODES, rows, "--policy", "bestfit") == {
