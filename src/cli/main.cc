@@ -72,8 +72,11 @@ std::string WhyMisread(const Subcommand& command, std::span<char*> words) {
     if (!option->repeats() && !given.insert(option).second) {
       return option->name + " is given twice";
     }
-    if (!std::string_view(words[at]).contains('=') &&
-        (++at == words.size() || std::string_view(words[at]) == "--" || named(Cut(words[at], '=').first) != nullptr)) {
+    if (std::string_view(words[at]).contains('=')) {
+      continue;
+    }
+    ++at;
+    if (at == words.size() || std::string_view(words[at]) == "--" || named(Cut(words[at], '=').first) != nullptr) {
       return option->name + " needs a value: " + option->value_name;
     }
   }
