@@ -84,8 +84,9 @@ std::string FrontierChart(std::vector<Dot> dots, const std::string& x_title, con
                          dot.on_frontier ? "series0" : "series6", x_of(dot.x), y_of(dot.y), ForHtml(dot.label),
                          ForHtml(dot.title));
     if (dot.on_frontier) {
-      marks += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="middle">{}</text>)", x_of(dot.x),
-                           y_of(dot.y) + 19, ForHtml(dot.label));
+      // Below and to the left nothing lies, or it would beat this dot.
+      marks += fmt::format(R"(<text x="{:.1f}" y="{:.1f}" text-anchor="end">{}</text>)", x_of(dot.x) - 4,
+                           y_of(dot.y) + 16, ForHtml(dot.label));
     }
   }
   return fmt::format(

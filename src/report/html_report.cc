@@ -76,8 +76,7 @@ std::string LedgerTable(const Audit& audit) {
   }
   return rows.empty()
              ? ""
-             : Table({"<Bucket", audit.period ? "GPU-hours" : "GPUs", "Share", "Cost", "<The GPU was", "<Remedy"},
-                     rows);
+             : Table({"<Bucket", audit.period ? "GPU-hours" : "GPUs", "Share", "Cost", "<Meaning", "<Remedy"}, rows);
 }
 
 std::string Commands(const std::vector<std::string>& lines) {

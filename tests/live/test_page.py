@@ -155,5 +155,9 @@ def test_a_plans_frontier_is_drawn_and_names_stay_text(browser, plan):
     best = [dot.rect for dot in browser.find_elements("css selector", "circle.series0")]
     assert len(best) == sum(option["on_frontier"] for option in report["options"])
     assert [box["y"] for box in best] == sorted(box["y"] for box in best)
+    labels = [label.rect for label in browser.find_elements("css selector", "circle.series0 + text")]
+    for dot, label in zip(best, labels, strict=True):  # The line never passes below and to the left of a dot.
+        assert label["x"] + label["width"] < dot["x"] + dot["width"] / 2
+        assert label["y"] > dot["y"] + dot["height"] / 2
     assert "<b>one</b>" in browser.find_element("tag name", "body").text
     assert browser.find_elements("css selector", "img, td b") == []
