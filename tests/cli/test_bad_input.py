@@ -173,3 +173,7 @@ def test_small_files_that_expand_past_a_limit(audit, text, limit):
 
 def test_a_trace_is_sent_to_profile(audit):
     assert "which unidle profile reads" in audit.refusal({"schemaVersion": 1, "traceEvents": [{"ph": "X"}]})
+
+
+def test_our_own_report_is_not_taken_for_a_table_of_jobs(audit):
+    assert "a report that unidle wrote" in audit.refusal(audit(GOOD))

@@ -275,3 +275,7 @@ def test_no_figure_has_an_exponent_and_one_of_a_thing_is_no_plural(plan, amount)
     page = re.sub(r"<(style|script)>.*?</\1>|<[^>]*>", " ", (plan.folder / "page.html").read_text(), flags=re.S)
     assert ("Cost" in text, "Cost" in page) == (True, True)
     assert re.findall(r"\de[-+]\d|(?<![\d.,])1 (?:token|sample|GPU|node|step)s", text + page) == []
+
+
+def test_a_saved_plan_is_sent_to_submit(plan):
+    assert "a saved plan, which unidle submit reads" in plan.refusal(plan(SMALL))

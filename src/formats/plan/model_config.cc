@@ -35,6 +35,9 @@ Result<Network> ReadModelConfig(Input& input) {
   if (root["peft_type"].present()) {
     return document.Fault("peft_type", "this is an adapter's config; plan its base model with --method lora");
   }
+  if (root["kind"].String() == "plan" && root["schema"].present()) {
+    return document.Fault("kind", "this is a saved plan, which unidle submit reads; give the model's config.json");
+  }
   const std::string type = root["model_type"].Text();
   if (type.empty()) {
     return document.Fault("",

@@ -138,6 +138,10 @@ Status JsonTable::Read(const Input& input, Records& records) const {
   if (std::ranges::count(header_, "traceEvents") > 0) {
     return UnusableError(input.name() + ": this is a trace, which unidle profile reads");
   }
+  if (rows_.size() == 1 && std::ranges::count(header_, "schema") > 0 && std::ranges::count(header_, "kind") > 0 &&
+      !IsReadable(columns)) {
+    return UnusableError(input.name() + ": this is a report that unidle wrote; give the cluster's own exports");
+  }
   if (columns.CountKnown() < 2 && records.options.columns.empty()) {
     return UnusableError(
         fmt::format("{}: this JSON is not from Slurm, Kubernetes or Prometheus, and its keys ({}) do not describe jobs",
