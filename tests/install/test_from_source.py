@@ -44,5 +44,5 @@ def test_pip(tree, hub):
 def test_the_readmes_two_commands(tree):
     assert "46,080 GPU-hours" in tree("cd unidle; scripts/demo")
     assert re.search(
-        r"PASSED  \] \d+ tests.* \d+ passed in", tree("cd unidle; scripts/test tests/cli/test_slurm.py"), re.DOTALL
+        r"PASSED  \] \d+ tests.*\n\d+ passed in", tree("cd unidle; scripts/test tests/cli/test_slurm.py"), re.DOTALL
     )
