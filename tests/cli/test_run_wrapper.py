@@ -2,7 +2,6 @@
 
 import os
 import pty
-import select
 import signal
 import subprocess
 import sys
@@ -13,6 +12,7 @@ import pytest
 
 from jobs import until
 from support import UNIDLE, Cli
+from terminals import read_until
 from traces import caveats
 
 COUNTER = """
@@ -116,15 +116,10 @@ def test_stop_and_continue(run):
         env=run.env | {"HISTFILE": ""},
     )
     os.close(terminal)
-    seen = b""
 
     def expect(keys, text):
-        nonlocal seen
         os.write(primary, keys)
-        seen = b""
-        while text not in seen:
-            assert select.select([primary], [], [], 30)[0], seen
-            seen += os.read(primary, 4096)
+        read_until(primary, text)
 
     try:
         expect(

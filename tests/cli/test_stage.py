@@ -13,6 +13,7 @@ import pytest
 from jobs import until
 from staging import MIB, contents, held_up_at, mounted, plant, stamps, without_privilege
 from support import ROOT, UNIDLE, Cli, ids
+from terminals import read_to_end
 
 FILES = {"a/one": 5000, "a/b/two": 300, "three": 70_000, "empty": 0}
 
@@ -352,8 +353,8 @@ def test_bad_usage(stage, source, words, message):
 def test_progress_shows_on_a_terminal_only(stage, source):
     ours, theirs = pty.openpty()
     start(source, stderr=theirs, env=os.environ | {"TERM": "xterm"}).communicate()
-    shown = os.read(ours, 4096)
-    os.close(ours)
     os.close(theirs)
+    shown = read_to_end(ours)
+    os.close(ours)
     assert (b"Copying: 0 of 4 files" in shown, shown.endswith(b"\r\x1b[K")) == (True, True)
     assert stage.run("stage", source, "--cache", "other", "--quiet").stderr == ""

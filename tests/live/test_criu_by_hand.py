@@ -12,6 +12,7 @@ from imaging import flip_a_bit
 from jobs import until
 from stopping import COUNTER, PYTHON, counts, ended, grows, is_unbroken, stop
 from support import UNIDLE
+from terminals import read_until
 
 
 def job_of(imaging, *command, **options):
@@ -88,14 +89,12 @@ def test_a_job_in_a_terminal_is_restored_into_another(imaging):
         return process, near
 
     shell, first = in_terminal(f"sh -c 'echo $$ > pid; exec {PYTHON} job.py'; true")
-    secret = os.read(first, 16)
+    secret = read_until(first, rb"[0-9a-f]{16}")[0]
     imaging.checkpoint((imaging.folder / "pid").read_text().strip(), "--stop")
     shell.wait(10)
     assert "must be resumed in one" in ended(imaging.launch(UNIDLE, "restore", imaging.shelf))[1]
     shell, second = in_terminal(f"{UNIDLE} restore images; exit $?")
-    shown = b""
-    while secret not in shown:
-        shown += os.read(second, 1000)
+    read_until(second, secret)
     imaging.finish(shell, 6)
     os.close(first)
     os.close(second)

@@ -3,13 +3,13 @@
 import os
 import pty
 import re
-import select
 import subprocess
 
 import pytest
 from servers import program
 
 from support import UNIDLE
+from terminals import read_until
 
 
 def unidle(*arguments):
@@ -74,11 +74,8 @@ def test_zsh_completes_as_one_types(script, commands, how):
         def typed(line):
             """What the line came to."""
             os.write(near, f"{line}\n".encode())
-            shown = b""
-            while not (found := re.search(rb"<<(.*)>>", shown)):
-                assert select.select([near], [], [], 30)[0], shown
-                shown += os.read(near, 65536)
-            assert b"_arguments" not in shown
+            found = read_until(near, rb"<<(.*)>>")
+            assert b"_arguments" not in found.string
             return found[1].decode()
 
         try:
