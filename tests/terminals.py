@@ -8,7 +8,7 @@ import select
 
 def next_piece(terminal, shown):
     """Empty once the other side is closed and all of it has been read."""
-    assert select.select([terminal], [], [], 60)[0], shown
+    assert select.select([terminal], [], [], 30)[0], shown
     try:
         return os.read(terminal, 65536)
     except OSError as error:
