@@ -90,8 +90,10 @@ text::Lines Sources(const Comparison& comparison) {
 }
 
 void AddTable(const Rows& rows, text::Lines& lines) {
-  std::ranges::move(text::Table(rows), std::back_inserter(lines));
-  lines.emplace_back();
+  if (rows.size() > 1) {  // The first holds the headings.
+    std::ranges::move(text::Table(rows), std::back_inserter(lines));
+    lines.emplace_back();
+  }
 }
 
 std::string TableHtml(const Rows& rows) {

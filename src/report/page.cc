@@ -36,6 +36,9 @@ std::string Cell(std::optional<double> value, const std::string& markup) {
 }
 
 std::string Table(const std::vector<std::string_view>& headings, const std::string& rows) {
+  if (rows.empty()) {
+    return "";
+  }
   std::string head;
   for (const std::string_view heading : headings) {
     const bool text = heading.starts_with('<');

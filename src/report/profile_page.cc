@@ -86,7 +86,7 @@ std::string Kernels(const JobProfile& job) {
                         page::TextCell(KindOf(kernel)), PercentCell(Share(kernel.time, job.kernel_time)),
                         page::Cell(calls, FormatAmount(calls)), page::Cell(each * 1e6, FormatSeconds(each)));
   }
-  return rows.empty() ? "" : page::Table({"<Kernel", "<Kind", "Share of kernel time", "Calls", "Each"}, rows);
+  return page::Table({"<Kernel", "<Kind", "Share of kernel time", "Calls", "Each"}, rows);
 }
 
 }  // namespace

@@ -80,3 +80,13 @@ def test_a_gate_that_could_never_fail_is_refused(profile, condition):
 def test_every_metric_can_be_gated_on(profile, run):
     for name in {*profile(BEFORE)["metrics"], *run("true")["metrics"]}:
         assert profile.run("profile", BEFORE, "--fail-if", f"{name}<0").returncode in (0, 3), name
+
+
+@pytest.mark.parametrize("runs", [1, 2])
+def test_runs_with_no_known_metric_have_no_table(profile, runs):
+    known = profile(BEFORE)
+    unknown = known | {"metrics": dict.fromkeys(known["metrics"])}
+    for saved, has_table in ((known, True), (unknown, False)):
+        text = profile.text(*["--compare"] * (runs - 1), *[saved] * runs, "--html", "page.html")
+        assert ("<table" in (profile.folder / "page.html").read_text()) == has_table
+        assert (" change\n" in text, "\n\n\n" in text) == (has_table and runs > 1, False)
