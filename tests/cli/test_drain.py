@@ -6,7 +6,6 @@ import io
 import json
 import os
 import select
-import shutil
 import signal
 import struct
 import subprocess
@@ -15,28 +14,10 @@ import zipfile
 
 import pytest
 
+from draining import FLAGS, Job
 from jobs import until
 from staging import MIB, contents, disk, helper_of, mounted, plant, without_privilege
 from support import UNIDLE
-
-FLAGS = ["--drain", "local:remote"]
-
-
-class Job:
-    def __init__(self, run, *flags, line="read line"):
-        self.local, self.remote = run.folder / "local", run.folder / "remote"
-        self.process = run.start("sh", "-c", f"echo; {line}", flags=[*FLAGS, *flags])
-        self.process.stdout.readline()
-
-    def sends(self, files):
-        """Writes them and waits until they have arrived, by when all that was written earlier has been looked at."""
-        plant(self.local, files)
-        until(lambda: all((self.remote / name).exists() for name in files))
-
-    def end(self, status=0):
-        err = self.process.communicate("\n", timeout=60)[1]
-        assert self.process.returncode == status, err
-        return err
 
 
 def archive(size):
@@ -176,22 +157,6 @@ def test_a_job_resumes_on_another_node_and_back(run):
     assert ("drained 0 files" in run.err, "fetched" in run.err) == (True, False)
 
 
-@pytest.mark.parametrize("flags", [[], ["--drain-deletes"]])
-def test_rotation_reaches_remote_only_if_asked_and_after_a_newer_save(run, flags):
-    plant(run.folder / "remote", {"1/a": 9000, "1/b": 9000})
-    job = Job(run, *flags)
-    plant(job.remote, {"another node's": 1})
-    shutil.rmtree(job.local / "1")
-    job.sends({"2/a": 9000})
-    time.sleep(0.05)
-    assert (job.remote / "1/a").exists()
-    job.sends({"2/b": 9000})
-    until(lambda: not flags or not (job.remote / "1").exists())
-    shutil.rmtree(job.local)
-    job.end()
-    assert set(contents(job.remote)) == {"2/a", "2/b", "another node's"} | (set() if flags else {"1/a", "1/b"})
-
-
 def test_an_outage_is_told_and_outlasted(run):
     job = Job(run)
     job.remote.rename(run.folder / "away")
@@ -264,18 +229,6 @@ def test_the_jobs_own_output_is_not_waited_for(run):
     with (plant(run.folder / "local", {"output": 0}) / "output").open("w") as output:
         run.shell("echo hello", flags=[*FLAGS, "--drain-patience", "0s", "--quiet"], stdout=output, stderr=output)
     assert contents(run.folder / "remote") == {"output": b"hello\n"}
-
-
-def test_shards_that_were_deleted_together_outlast_the_first_new_one(run):
-    old = {f"step1_rank{rank}.pt": 9000 for rank in range(3)}
-    plant(run.folder / "remote", old)
-    job = Job(run, "--drain-deletes")
-    for name in old:
-        (job.local / name).unlink()
-    time.sleep(0.02)
-    plant(job.local, {"step2_rank0.pt": 9000})
-    job.end()
-    assert set(contents(job.remote)) == {*old, "step2_rank0.pt"}
 
 
 def test_a_folder_that_replaces_a_link_is_not_written_through_it(run):

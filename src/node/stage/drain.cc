@@ -197,8 +197,8 @@ Status Drain::SetAside(std::vector<Outgoing>& files) {
 }
 
 // Markers go first. A file that someone else has replaced is theirs.
-void Drain::MirrorDeletions() {
-  std::vector<Entry> entries = outbox_.Superseded();
+void Drain::MirrorDeletions(bool all_ended) {
+  std::vector<Entry> entries = outbox_.Superseded(all_ended);
   std::ranges::stable_partition(entries, [](const Entry& entry) { return RoleOf(entry) != Role::kData; });
   if (entries.empty() || !route_.CheckRemote()) {
     return;
@@ -240,7 +240,7 @@ Drain::Outcome Drain::Pass(bool job_ended, bool is_last_job, const Say& say) {
   const bool is_saving = std::ranges::any_of(
       outcome.waiting, [](const std::string& path) { return RoleOf({.path = path}) != Role::kLog; });
   if (options_.deletes && !is_saving && outcome.problems.empty() && set_aside_.empty()) {
-    MirrorDeletions();
+    MirrorDeletions(is_last_job);
   }
   if (is_last_job && outcome.waiting.empty() && outcome.problems.empty()) {
     Shipment shipment = route_.Outbound();

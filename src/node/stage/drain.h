@@ -38,7 +38,7 @@ class Drain {
   Outcome Pass(bool job_ended, bool is_last_job, const Say& say);
   void Send(Survey& survey, bool job_ended, Outcome& outcome, const Say& say);
   Status SetAside(std::vector<Outgoing>& files);
-  void MirrorDeletions();
+  void MirrorDeletions(bool all_ended);
   void Clean() const;
 
   Route route_;

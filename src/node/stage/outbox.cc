@@ -16,7 +16,6 @@ constexpr auto kRest = 1s;
 constexpr auto kLongRest = 60s;
 // A file that is unfinished for longer, such as a database, is taken not to be part of a checkpoint.
 constexpr auto kLongestSave = 10min;
-constexpr auto kLongestSweep = 1s;
 constexpr std::size_t kMostOpen = 256;
 
 // The kernel refuses a read lease while any process can write the file, also through a mapping or from a container.
@@ -85,7 +84,7 @@ void HoldBackMarkers(const std::vector<Unfinished>& unfinished, Survey& survey) 
 
 }  // namespace
 
-Outbox::Outbox(Path folder, const Listing& safe) : folder_(std::move(folder)) {
+Outbox::Outbox(Path folder, const Listing& safe) : folder_(std::move(folder)), rotation_(folder_) {
   for (const Entry& entry : safe) {
     files_[entry.path] = {.seen = entry, .safe = entry};
   }
@@ -99,8 +98,8 @@ void Outbox::Track(const Listing& listing, Clock::time_point now) {
     const Entry* found = Find(listing, item.first);
     const bool is_gone = found == nullptr || found->kind == Kind::kFolder;
     if (is_gone && item.second.safe) {
-      sweep_ = now - sweep_ > kLongestSweep ? now : sweep_;
-      deleted_[item.first] = {*item.second.safe, sweep_};
+      rotation_.NoteDeleted({*item.second.safe, item.second.save}, now);
+      ++save_;
     }
     return is_gone;
   });
@@ -110,15 +109,20 @@ void Outbox::Track(const Listing& listing, Clock::time_point now) {
     }
     const auto [item, is_new] = files_.try_emplace(entry.path);
     Tracked& tracked = item->second;
-    if (const auto earlier = deleted_.extract(entry.path)) {
-      tracked.safe = earlier.mapped().entry;
+    if (is_new) {
+      tracked.safe = rotation_.Forget(entry.path);
+    }
+    if (is_new && RoleOf(entry) == Role::kData) {
+      rotation_.NoteNewData();
     }
     if (is_new || tracked.seen != entry) {
       tracked.unsafe_since = is_new || tracked.safe == tracked.seen ? now : tracked.unsafe_since;
       tracked.seen = entry;
       tracked.seen_since = now;
+      tracked.save = save_;
     }
   }
+  looked_at_ = now;
 }
 
 Result<Outbox::State> Outbox::Examine(Tracked& tracked, Outgoing& outgoing, bool job_ended,
@@ -209,6 +213,7 @@ Result<Survey> Outbox::Look(bool job_ended) {
       (state ? survey.waiting : survey.problems).push_back(state ? path : state.error().message);
     }
   }
+  save_ += std::ranges::none_of(unfinished, &Unfinished::may_be_saving) ? 1 : 0;
   HoldBackMarkers(unfinished, survey);
   survey.folders = job_ended ? LastingFolders(listing) : std::vector<std::string>();
   return survey;
@@ -226,44 +231,14 @@ Listing Outbox::Safe() const {
   return safe;
 }
 
-// A job that deletes its checkpoint before it writes the next, or tidies up as it ends, must not leave REMOTE without
-// one. A folder that is gone counts as one checkpoint, and so does all that went at one time.
-std::vector<Entry> Outbox::Superseded() const {
-  struct Group {
-    std::vector<Entry> entries;
-    std::int64_t bytes = 0;
-    std::int64_t newest_ns = 0;
-  };
-  std::map<std::string, Clock::time_point> last_sweeps;
-  std::vector<std::pair<const Entry*, std::string>> tops;
-  for (const auto& [path, deleted] : deleted_) {
-    std::string top = path;
-    while (!ParentOf(top).empty() && !stage::Look(folder_ / ParentOf(top))) {
-      top = ParentOf(top);
-    }
-    last_sweeps[top] = std::max(last_sweeps[top], deleted.sweep);
-    tops.emplace_back(&deleted.entry, std::move(top));
-  }
-  std::map<Clock::time_point, Group> groups;
-  for (const auto& [entry, top] : tops) {
-    Group& group = groups[last_sweeps[top]];
-    group.entries.push_back(*entry);
-    group.bytes += entry->size;
-    group.newest_ns = std::max(group.newest_ns, entry->modified_ns);
-  }
-  std::vector<Entry> superseded;
-  for (const auto& [sweep, group] : groups) {
-    std::int64_t newer_bytes = 0;
-    for (const auto& [path, tracked] : files_) {
-      const bool counts = tracked.safe == tracked.seen && tracked.seen.modified_ns > group.newest_ns &&
-                          RoleOf(tracked.seen) == Role::kData;
-      newer_bytes += counts ? tracked.seen.size : 0;
-    }
-    if (newer_bytes > 0 && newer_bytes >= group.bytes - group.bytes / 10) {
-      superseded.insert(superseded.end(), group.entries.begin(), group.entries.end());
+std::vector<Entry> Outbox::Superseded(bool all_ended) const {
+  std::vector<SafeFile> kept;
+  for (const auto& [path, tracked] : files_) {
+    if (tracked.safe == tracked.seen && RoleOf(tracked.seen) == Role::kData) {
+      kept.push_back({tracked.seen, tracked.save});
     }
   }
-  return superseded;
+  return rotation_.Superseded(kept, all_ended ? std::nullopt : std::optional(looked_at_));
 }
 
 }  // namespace unidle::node::stage

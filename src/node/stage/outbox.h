@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "node/stage/file_roles.h"
+#include "node/stage/rotation.h"
 #include "node/stage/shipment.h"
 
 namespace unidle::node::stage {
@@ -45,9 +46,9 @@ class Outbox {
   // As they were when they were sent, for those that are still there.
   [[nodiscard]] Listing Safe() const;
 
-  // Sent files that the job has deleted, and has written as much after them that is safe too.
-  [[nodiscard]] std::vector<Entry> Superseded() const;
-  void Forget(const std::string& path) { deleted_.erase(path); }
+  // Sent files that the job has deleted, and has saved as much after them that is safe too.
+  [[nodiscard]] std::vector<Entry> Superseded(bool all_ended) const;
+  void Forget(const std::string& path) { rotation_.Forget(path); }
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -58,10 +59,7 @@ class Outbox {
     int open_looks = 0;  // How many of the last looks in a row found it open.
     Clock::time_point looked_at;
     std::optional<Entry> safe;
-  };
-  struct Deleted {
-    Entry entry;
-    Clock::time_point sweep;  // The same for files that went at about the same time.
+    std::int64_t save = 0;  // The one in which it last changed.
   };
   enum class State : std::uint8_t { kReady, kUnfinished, kCutShort };
 
@@ -71,8 +69,10 @@ class Outbox {
   Path folder_;
   std::vector<std::string> own_output_;  // Logs by any name, since we hold them open ourselves.
   std::map<std::string, Tracked> files_;
-  std::map<std::string, Deleted> deleted_;
-  Clock::time_point sweep_;
+  Clock::time_point looked_at_;
+  // A save is over when all files have come to rest, or one is deleted. What was safe at the start is save 0.
+  std::int64_t save_ = 1;
+  Rotation rotation_;
 };
 
 }  // namespace unidle::node::stage
