@@ -53,7 +53,7 @@ def test_a_deletion_that_stops_part_way_takes_no_shard(run, layout):
     job = Job(run, "--drain-deletes")
     (job.local / old[0]).unlink()
     let_it_look(job)
-    job.end()
+    assert f"kept 1 file in {job.remote} that the job deleted" in job.end()
     assert checkpoints(job.remote) == set(old)
 
 
@@ -87,12 +87,12 @@ def test_a_last_save_replaces_the_one_before_as_the_job_ends(run):
     save(job.local, shards(2))
     for name in shards(1):
         (job.local / name).unlink()
-    job.end()
+    assert "kept" not in job.end().replace(str(job.remote), "")
     assert checkpoints(job.remote) == set(shards(2))
 
 
 @pytest.mark.parametrize("kept", [1, 2])
-def test_rotation_goes_on_beside_a_file_that_is_always_open(run, kept):
+def test_a_file_that_was_always_open_leaves_no_old_checkpoint_behind(run, kept):
     job = Job(run, "--drain-deletes")
     with (job.local / "metrics.db").open("wb"):
         for step in range(1, 6):

@@ -21,11 +21,10 @@ std::string Some(const std::vector<std::string>& paths) {
   return Quoted(paths[0]) + (paths.size() > 1 ? " and " + Counted(paths.size() - 1, "other file") : "");
 }
 
-// One checkpoint is about as large as the last, so one that is clearly smaller may have been cut short.
 bool Shrinks(const Outgoing& outgoing, const std::optional<Entry>& earlier) {
   const Entry& entry = outgoing.parcel.entry;
   return earlier && earlier->kind == Kind::kFile && entry.kind == Kind::kFile && outgoing.role != Role::kLog &&
-         outgoing.wholeness != Wholeness::kWhole && entry.size < earlier->size - earlier->size / 50 &&
+         outgoing.wholeness != Wholeness::kWhole && IsClearlySmaller(entry.size, earlier->size) &&
          (earlier->size > kSmallBytes || entry.size == 0 || outgoing.was_open);
 }
 
@@ -237,9 +236,7 @@ Drain::Outcome Drain::Pass(bool job_ended, bool is_last_job, const Say& say) {
       outcome.problems.push_back(aside.error().message);
     }
   }
-  const bool is_saving = std::ranges::any_of(
-      outcome.waiting, [](const std::string& path) { return RoleOf({.path = path}) != Role::kLog; });
-  if (options_.deletes && !is_saving && outcome.problems.empty() && set_aside_.empty()) {
+  if (options_.deletes && outcome.problems.empty() && set_aside_.empty()) {
     MirrorDeletions(is_last_job);
   }
   if (is_last_job && outcome.waiting.empty() && outcome.problems.empty()) {
@@ -331,6 +328,10 @@ Status Drain::Finish(const File& presence, const Say& say) {
   if (!set_aside_.empty()) {
     return ExternalError(fmt::format("the job did not finish {}; what there is of it is in {}, and replaces nothing",
                                      Some(set_aside_), (route_.remote() / kUnfinished).string()));
+  }
+  if (options_.reports && options_.deletes && outbox_.deleted_files() > 0) {
+    say(fmt::format("kept {} in {} that the job deleted, for want of a later save as large",
+                    Counted(outbox_.deleted_files(), "file"), route_.remote().string()));
   }
   if (options_.reports) {
     say(fmt::format("drained {} ({}) to {}, {} after the job's end", Counted(sent_files_, "file"),

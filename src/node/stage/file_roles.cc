@@ -26,6 +26,8 @@ bool EndsWithAny(std::string_view text, Words endings) {
   return std::ranges::any_of(endings, [&](std::string_view ending) { return text.ends_with(ending); });
 }
 
+bool EndsAsTemporary(std::string_view name) { return EndsWithAny(name, {".tmp", ".part", ".partial", ".incomplete"}); }
+
 std::string BytesAt(const File& file, std::int64_t offset, std::int64_t length) {
   std::string bytes(static_cast<std::size_t>(length), '\0');
   return file.ReadAt(static_cast<std::uint64_t>(offset), bytes) ? bytes : "";
@@ -77,8 +79,7 @@ Role RoleOf(const Entry& entry) {
   const std::string path = Lower(entry.path);
   const std::vector<std::string_view> names = Split(path, '/');
   if (std::ranges::any_of(names, [](std::string_view name) {
-        return EndsWithAny(name, {".tmp", ".part", ".partial", ".incomplete"}) ||
-               name.contains(".orbax-checkpoint-tmp");
+        return EndsAsTemporary(name) || name.contains(".orbax-checkpoint-tmp");
       })) {
     return Role::kTemporary;
   }
@@ -100,6 +101,14 @@ Role RoleOf(const Entry& entry) {
   const bool is_log = EndsWithAny(name, {".log", ".out", ".err", ".txt", ".csv", ".jsonl", ".wandb", ".lock"}) ||
                       HasAnyWord(name, {"tfevents", "log"});
   return is_log ? Role::kLog : Role::kData;
+}
+
+std::string EndingOf(const std::string& path) {
+  std::string name = Lower(path.substr(path.rfind('/') + 1));
+  name.resize(EndsAsTemporary(name) ? name.rfind('.') : name.size());
+  const std::size_t dot = name.rfind('.');
+  const std::string_view rest = dot == std::string::npos ? "" : std::string_view(name).substr(dot + 1);
+  return {rest.begin(), std::ranges::find_if_not(rest, IsLetter)};
 }
 
 bool Mentions(std::string_view text, const std::string& path) {

@@ -22,8 +22,13 @@ enum class Role : std::uint8_t {
 };
 
 Role RoleOf(const Entry& entry);
+// What like files of two checkpoints share: "pt" for 1.pt and 2.pt.tmp, "ckpt" for model.ckpt-500. May be empty.
+std::string EndingOf(const std::string& path);
 // Whether a marker's text, or a link's target, names the file or a folder above it.
 bool Mentions(std::string_view text, const std::string& path);
+
+// One checkpoint is about as large as the last, so one that is clearly smaller may have been cut short.
+constexpr bool IsClearlySmaller(std::int64_t bytes, std::int64_t last) { return bytes < last - last / 50; }
 
 enum class Wholeness : std::uint8_t { kUnknown, kWhole, kCutShort };
 

@@ -84,7 +84,13 @@ void HoldBackMarkers(const std::vector<Unfinished>& unfinished, Survey& survey) 
 
 }  // namespace
 
-Outbox::Outbox(Path folder, const Listing& safe) : folder_(std::move(folder)), rotation_(folder_) {
+Outbox::Outbox(Path folder, const Listing& safe, std::function<Clock::time_point()> clock)
+    : folder_(std::move(folder)), clock_(std::move(clock)), rotation_(folder_) {
+  std::vector<std::string> told_later;
+  const auto now = clock_();
+  for (const Entry& entry : List(told_later).value_or(Listing())) {
+    files_[entry.path] = {.seen = entry, .seen_since = now, .unsafe_since = now};
+  }
   for (const Entry& entry : safe) {
     files_[entry.path] = {.seen = entry, .safe = entry};
   }
@@ -93,13 +99,36 @@ Outbox::Outbox(Path folder, const Listing& safe) : folder_(std::move(folder)), r
   }
 }
 
+Result<Listing> Outbox::List(std::vector<std::string>& problems) const {
+  const auto visit = [&](const Entry& entry) -> Result<bool> {
+    if (!IsCargo(entry)) {
+      return false;
+    }
+    if (entry.kind == Kind::kFolder && access((folder_ / entry.path).c_str(), R_OK | X_OK) != 0 && errno != ENOENT) {
+      problems.push_back(Failure("read", folder_ / entry.path).error().message);
+      return false;
+    }
+    return true;
+  };
+  const bool is_removed = !stage::Look(folder_) && errno == ENOENT;
+  return is_removed ? Listing() : Walk(folder_, Crew(), visit);
+}
+
+Role Outbox::RoleHere(const Entry& entry) const {
+  return std::ranges::count(own_output_, entry.path) > 0 ? Role::kLog : RoleOf(entry);
+}
+
 void Outbox::Track(const Listing& listing, Clock::time_point now) {
+  if (std::ranges::any_of(listing, [&](const Entry& entry) {
+        return entry.kind == Kind::kFile && !files_.contains(entry.path) && RoleHere(entry) == Role::kData;
+      })) {
+    rotation_.NoteNewData(now);
+  }
   std::erase_if(files_, [&](const auto& item) {
     const Entry* found = Find(listing, item.first);
     const bool is_gone = found == nullptr || found->kind == Kind::kFolder;
     if (is_gone && item.second.safe) {
       rotation_.NoteDeleted({*item.second.safe, item.second.save}, now);
-      ++save_;
     }
     return is_gone;
   });
@@ -112,14 +141,11 @@ void Outbox::Track(const Listing& listing, Clock::time_point now) {
     if (is_new) {
       tracked.safe = rotation_.Forget(entry.path);
     }
-    if (is_new && RoleOf(entry) == Role::kData) {
-      rotation_.NoteNewData();
-    }
     if (is_new || tracked.seen != entry) {
       tracked.unsafe_since = is_new || tracked.safe == tracked.seen ? now : tracked.unsafe_since;
       tracked.seen = entry;
       tracked.seen_since = now;
-      tracked.save = save_;
+      tracked.save = rotation_.NoteWritten(entry);
     }
   }
   looked_at_ = now;
@@ -166,19 +192,8 @@ Result<Outbox::State> Outbox::Examine(Tracked& tracked, Outgoing& outgoing, bool
 // A marker is ready only if an earlier look saw it too, so this look has seen all that was written before it.
 Result<Survey> Outbox::Look(bool job_ended) {
   Survey survey;
-  const auto visit = [&](const Entry& entry) -> Result<bool> {
-    if (!IsCargo(entry)) {
-      return false;
-    }
-    if (entry.kind == Kind::kFolder && access((folder_ / entry.path).c_str(), R_OK | X_OK) != 0 && errno != ENOENT) {
-      survey.problems.push_back(Failure("read", folder_ / entry.path).error().message);
-      return false;
-    }
-    return true;
-  };
-  const bool is_removed = !stage::Look(folder_) && errno == ENOENT;
-  const Listing listing = is_removed ? Listing() : UNIDLE_TRY(Walk(folder_, Crew(), visit));
-  const auto now = Clock::now();
+  const Listing listing = UNIDLE_TRY(List(survey.problems));
+  const auto now = clock_();
   Track(listing, now);
   std::vector<Unfinished> unfinished;
   std::size_t open_files = 0;
@@ -187,8 +202,7 @@ Result<Survey> Outbox::Look(bool job_ended) {
     if (tracked.safe == entry) {
       continue;
     }
-    Outgoing outgoing{.parcel = {.entry = entry},
-                      .role = std::ranges::count(own_output_, path) > 0 ? Role::kLog : RoleOf(entry)};
+    Outgoing outgoing{.parcel = {.entry = entry}, .role = RoleHere(entry)};
     outgoing.resembles_sent =
         tracked.safe && tracked.safe->size == entry.size && tracked.safe->modified_ns == entry.modified_ns;
     const bool may_be_saving = outgoing.role != Role::kLog && now - tracked.unsafe_since < kLongestSave;
@@ -213,7 +227,13 @@ Result<Survey> Outbox::Look(bool job_ended) {
       (state ? survey.waiting : survey.problems).push_back(state ? path : state.error().message);
     }
   }
-  save_ += std::ranges::none_of(unfinished, &Unfinished::may_be_saving) ? 1 : 0;
+  std::set<Save> saves;
+  for (const Unfinished& file : unfinished) {
+    if (file.may_be_saving) {
+      saves.insert(files_.at(file.entry->path).save);
+    }
+  }
+  rotation_.EndSavesBut(saves);
   HoldBackMarkers(unfinished, survey);
   survey.folders = job_ended ? LastingFolders(listing) : std::vector<std::string>();
   return survey;
@@ -231,11 +251,21 @@ Listing Outbox::Safe() const {
   return safe;
 }
 
+// Until a save is all safe, a pointer in REMOTE may still name the one before.
 std::vector<Entry> Outbox::Superseded(bool all_ended) const {
+  if (rotation_.deleted_files() == 0) {
+    return {};
+  }
   std::vector<SafeFile> kept;
   for (const auto& [path, tracked] : files_) {
-    if (tracked.safe == tracked.seen && RoleOf(tracked.seen) == Role::kData) {
+    if (tracked.safe == tracked.seen) {
       kept.push_back({tracked.seen, tracked.save});
+      continue;
+    }
+    const Role role = RoleHere(tracked.seen);
+    const bool lingers = role == Role::kData && looked_at_ - tracked.unsafe_since >= kLongestSave;
+    if (role != Role::kLog && role != Role::kTemporary && !lingers) {
+      return {};
     }
   }
   return rotation_.Superseded(kept, all_ended ? std::nullopt : std::optional(looked_at_));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -38,7 +39,10 @@ struct Survey {
 // Watches the folder that a job writes, and says which files are finished and not yet safe.
 class Outbox {
  public:
-  Outbox(Path folder, const Listing& safe);
+  using Clock = Rotation::Clock;
+
+  // Before the job starts.
+  Outbox(Path folder, const Listing& safe, std::function<Clock::time_point()> clock = Clock::now);
 
   // Once the job has ended, a file need not have been at rest.
   Result<Survey> Look(bool job_ended);
@@ -46,12 +50,12 @@ class Outbox {
   // As they were when they were sent, for those that are still there.
   [[nodiscard]] Listing Safe() const;
 
-  // Sent files that the job has deleted, and has saved as much after them that is safe too.
+  // Sent files that the job has deleted, and has saved as much after them that is safe too. None while it is saving.
   [[nodiscard]] std::vector<Entry> Superseded(bool all_ended) const;
   void Forget(const std::string& path) { rotation_.Forget(path); }
+  [[nodiscard]] std::size_t deleted_files() const { return rotation_.deleted_files(); }
 
  private:
-  using Clock = std::chrono::steady_clock;
   struct Tracked {
     Entry seen;
     Clock::time_point seen_since;
@@ -59,19 +63,20 @@ class Outbox {
     int open_looks = 0;  // How many of the last looks in a row found it open.
     Clock::time_point looked_at;
     std::optional<Entry> safe;
-    std::int64_t save = 0;  // The one in which it last changed.
+    Save save = 0;  // The one in which it last changed.
   };
   enum class State : std::uint8_t { kReady, kUnfinished, kCutShort };
 
+  Result<Listing> List(std::vector<std::string>& problems) const;
+  [[nodiscard]] Role RoleHere(const Entry& entry) const;
   void Track(const Listing& listing, Clock::time_point now);
   Result<State> Examine(Tracked& tracked, Outgoing& outgoing, bool job_ended, Clock::time_point now) const;
 
   Path folder_;
+  std::function<Clock::time_point()> clock_;
   std::vector<std::string> own_output_;  // Logs by any name, since we hold them open ourselves.
   std::map<std::string, Tracked> files_;
   Clock::time_point looked_at_;
-  // A save is over when all files have come to rest, or one is deleted. What was safe at the start is save 0.
-  std::int64_t save_ = 1;
   Rotation rotation_;
 };
 
