@@ -60,7 +60,7 @@ def test_a_standby_takes_over_and_knows_what_the_leader_bound(cluster, how, dura
 
 def test_a_leader_that_cannot_renew_stops_binding_until_it_can(cluster, proxy):
     cluster.add(node("n1"))
-    scheduler = cluster.start("--lease-duration", "2s", kubeconfig=proxy.kubeconfig)
+    scheduler = cluster.start("--lease-duration", "6s", kubeconfig=proxy.kubeconfig)
     proxy.fault = lambda request: request.is_for_the_lease() and request.drop()
     scheduler.shows(0, "leader")
     cluster.add(pod("a"))
