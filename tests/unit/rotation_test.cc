@@ -139,7 +139,7 @@ TEST(Rotation, NothingButAWholeSaveReplacesOne) {
   old.emplace_back("s1/.metadata");
   Paths pictures = old;
   for (std::string& path : pictures) {
-    path = "samples/" + path + ".png";
+    path = fmt::format("samples/{}.png", path);
   }
   Paths whole = Shards(2, 60, "/");
   whole.emplace_back("s2/.metadata");
