@@ -21,6 +21,7 @@ def busy(cluster):
     scheduler = cluster.start()
     scheduler.shows(1, "bindings_total")
     cluster.waits("vision/b", "QueueLimit")
+    scheduler.shows(1, "pending_pods")
     return scheduler
 
 

@@ -146,7 +146,8 @@ def test_a_quota_is_taken_back_from_any_priority_and_no_further(cluster, quotas)
     assert len(cluster.victims_of("speech/a")) == 2
     cluster.add(pod("speech/b", 2))
     cluster.waits("speech/b")
-    assert (cluster.terminating(), scheduler.metric("evictions_total", cause="reclaim")) == (set(), 2)
+    assert cluster.terminating() == set()
+    scheduler.shows(2, "evictions_total", cause="reclaim")
 
 
 def test_a_priority_does_not_take_another_queues_quota(cluster):

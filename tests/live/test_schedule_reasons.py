@@ -71,7 +71,7 @@ def test_a_binding_that_is_refused_is_tried_again_later(cluster):
     admission.allow(cluster.api, "binding")
     assert cluster.bound("refused") == "n1"
     assert time.monotonic() - began >= 10
-    assert scheduler.metric("api_errors_total", code=422) == 1
+    scheduler.shows(1, "api_errors_total", code=422)
 
 
 def test_explain_gives_the_verdict_on_every_node(cluster):

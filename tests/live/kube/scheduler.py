@@ -37,7 +37,7 @@ class Scheduler:
             return reply.status, reply.read().decode()
 
     def metric(self, name, **labels):
-        """The sum of the series of unidle_scheduler_NAME that have these labels."""
+        """The sum of the series of unidle_scheduler_NAME that have these labels. It lags, so expect a change with `shows`."""
         found = re.findall(rf"^unidle_scheduler_{name}(?:{{(.*)}})? (\S+)$", self.get("/metrics")[1], re.MULTILINE)
         wanted = {f'{key}="{value}"' for key, value in labels.items()}
         return sum(float(value) for text, value in found if wanted <= set(text.split(",")))
