@@ -6,6 +6,7 @@ import re
 import subprocess
 import threading
 import time
+from functools import partial
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 from urllib.parse import urlencode
@@ -65,14 +66,16 @@ def site(tmp_path_factory):
         options = ["--config.file=prometheus.yml", "--storage.tsdb.path=data", f"--web.listen-address={address}"]
         stack.enter_context(running(folder, program("prometheus"), *options))
 
-        def query(expression):
-            answer = request(f"http://{address}/api/v1/query?{urlencode({'query': expression})}")
+        def query(expression, at=""):
+            answer = request(f"http://{address}/api/v1/query?{urlencode({'query': expression, 'time': at})}")
             return [(item["metric"], float(item["value"][1])) for item in json.loads(answer)["data"]["result"]]
 
         wait_for(lambda: len(query(UTIL)) == 9 and len(query("DCGM_FI_PROF_SM_ACTIVE")) == 5, "the first scrapes")
         began = int(time.time()) + 1
         wait_for(lambda: len(query(f"timestamp({UTIL}) > {began + 8}")) == 9, "eight seconds of scrapes", every=0.5)
-        yield SimpleNamespace(url=f"http://{address}", query=query, agents=agents, began=began)
+        # On a busy machine a scrape can time out, so the tests ask about a past moment at which none had.
+        moment = wait_for(lambda: len(query("up == 1", at := int(time.time()) - 2)) == 3 and at, "three good scrapes")
+        yield SimpleNamespace(url=f"http://{address}", query=partial(query, at=moment), agents=agents, began=began)
 
 
 def test_promtool_accepts_the_metrics(site):
