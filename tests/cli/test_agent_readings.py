@@ -1,10 +1,11 @@
 import re
+import signal
 import time
 import urllib.error
 
 import pytest
 
-from agents import A100, H100, UTIL, mig
+from agents import A100, H100, UTIL, Metrics, mig
 from jobs import GIB
 from support import Cli, buckets, near
 
@@ -216,3 +217,16 @@ def test_bad_flags(tmp_path, flags, cause):
 def test_one_sample_with_no_driver_fails(host):
     host.gpus(init=9)
     assert "NVML did not start" in Cli(host.folder, "agent").refusal("--once", status=1, env=host.env)
+
+
+def test_the_sample_after_a_late_one_lacks_no_reading(host):
+    host.gpus(H100 | {"gpm2": 60})
+    agent = host.start()
+    agent.until(lambda page: page.rows("DCGM_FI_PROF_SM_ACTIVE"))
+    for pause in (0.21, 0.25, 0.29, 0.33, 0.37, 0.23):
+        agent.process.send_signal(signal.SIGSTOP)
+        time.sleep(pause)
+        agent.process.send_signal(signal.SIGCONT)
+        for _ in range(10):
+            assert Metrics(agent.get("/metrics")).rows("DCGM_FI_PROF_SM_ACTIVE")
+            time.sleep(0.04)

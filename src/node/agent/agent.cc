@@ -118,8 +118,13 @@ void LogIfNew(const std::string& message, std::string& last) {
   }
 }
 
-// The next time on the beat of `period`, leaving out those that were missed.
-Time Next(Time due, Duration period) { return due + period * (std::max(Now() - due, Duration{}) / period + 1); }
+// The next time on the beat of `period`, leaving out those that were missed or are less than `rest` away.
+Time Next(Time due, Duration period, Duration rest = {}) {
+  return due + period * (std::max(Now() + rest - due, Duration{}) / period + 1);
+}
+
+// A sample that came sooner after a late one would lack GPM's readings.
+constexpr Duration kLeastRest{115};
 
 }  // namespace
 
@@ -143,7 +148,7 @@ Status Run(const Options& options) {
   std::string last_write_error;
   std::int64_t write_errors = 0;
   Time write_due = Now() + options.interval / 2;
-  for (Time due = Now(); !IsStopping(); due = Next(due, options.interval), SleepUntil(due)) {
+  for (Time due = Now(); !IsStopping(); due = Next(due, options.interval, kLeastRest), SleepUntil(due)) {
     const auto snapshot = std::make_shared<Snapshot>(sampler.Sample());
     if (IsStopping()) {
       break;
