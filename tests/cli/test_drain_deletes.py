@@ -41,7 +41,7 @@ def test_rotation_reaches_remote_only_if_asked_and_after_a_newer_save(run, flags
     assert (job.remote / "1/a").exists()
     job.sends({"2/b": 9000})
     until(lambda: not flags or not (job.remote / "1").exists())
-    job.local.rename(run.folder / "tidied away")
+    shutil.rmtree(job.local)
     job.end()
     assert set(contents(job.remote)) == {"2/a", "2/b", "another node's"} | (set() if flags else {"1/a", "1/b"})
 
